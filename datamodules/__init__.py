@@ -1,0 +1,5 @@
+"""Files in, batches out: decoding, corpus readers, splits, the feature cache and the LightningDataModule."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

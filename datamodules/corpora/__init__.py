@@ -1,0 +1,1 @@
+"""Readers that map a known corpus layout to rows."""

@@ -1,0 +1,107 @@
+"""The two contracts on waveforms: featurizers and transforms."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.core.components import Component
+from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.masking import zero_padding
+
+
+class AudioModule(Component, nn.Module):
+    """Takes `waveforms[B, T]`, padded on the right, and `lengths[B]` in samples.
+
+    It checks shapes and types but never values, which would make the host wait for a GPU. The padding may hold
+    anything. Half-precision input is computed in float32, under autocast too; float64 stays float64.
+    """
+
+    def __init__(self, sample_rate: int) -> None:
+        super().__init__()
+        if sample_rate <= 0:
+            raise FeaturizerError(f"sample_rate must be a positive number of Hz, not {sample_rate}.")
+        self.sample_rate = sample_rate
+
+    @property
+    def trainable(self) -> bool:
+        """Whether training changes it. Frozen output is cached; trainable modules run in the training step."""
+        return any(parameter.requires_grad for parameter in self.parameters())
+
+    def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The module's own work on checked input, whose padding `forward` has set to zero."""
+        raise NotImplementedError
+
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Apply the module. Without `lengths`, every clip fills its row."""
+        with _full_precision(waveforms):
+            return self.compute(*self._checked(waveforms, lengths))
+
+    def _checked(self, waveforms: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
+        name = type(self).__name__
+        if not isinstance(waveforms, Tensor):
+            raise FeaturizerError(f"{name} takes a tensor, not {type(waveforms).__name__}. Use torch.as_tensor.")
+        if waveforms.ndim != 2 or 0 in waveforms.shape:
+            raise FeaturizerError(
+                f"{name} takes waveforms of shape [batch, samples], not {list(waveforms.shape)}. "
+                "Use waveform[None] for one clip, and average the channels of stereo audio."
+            )
+        if not waveforms.is_floating_point():
+            raise FeaturizerError(
+                f"{name} takes floating-point samples from -1 to 1, not {waveforms.dtype}. "
+                "Divide 16-bit integer samples by 32768."
+            )
+        waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
+        batch, samples = waveforms.shape
+        if lengths is None:
+            return waveforms, torch.full((batch,), samples, device=waveforms.device)
+        if not isinstance(lengths, Tensor) or lengths.shape != (batch,) or lengths.is_floating_point():
+            raise FeaturizerError(f"{name} takes lengths as an integer tensor of shape [{batch}], in samples.")
+        lengths = lengths.to(waveforms.device, torch.int64).clamp(0, samples)
+        return zero_padding(waveforms, lengths), lengths
+
+
+class AudioFeaturizer(AudioModule):
+    """Maps `(waveforms[B, T], lengths[B])` to `(features[B, C, frames], frames[B])`.
+
+    A clip-level vector has one frame. Every clip has at least one frame, and frames past its own are zero.
+    """
+
+    columns: Sequence[str]
+    """A name for each of the C features."""
+
+    @property
+    def size(self) -> int:
+        """C, the number of features in a frame."""
+        return len(self.columns)
+
+
+class WaveformTransform(AudioModule):
+    """Maps `(waveforms[B, T], lengths[B])` to such a pair at the same sample rate, with zero padding."""
+
+
+class RandomTransform(WaveformTransform):
+    """A transform that draws random numbers. A clip's result depends only on the clip and its seed."""
+
+    def forward(
+        self, waveforms: Tensor, lengths: Tensor | None = None, seeds: Sequence[int] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Apply the transform with one seed for each clip; by default, seeds from torch's global generator."""
+        with _full_precision(waveforms):
+            waveforms, lengths = self._checked(waveforms, lengths)
+            if seeds is None:
+                seeds = torch.randint(2**62, (len(waveforms),), device="cpu").tolist()
+            if len(seeds) != len(waveforms):
+                raise FeaturizerError(f"Give one seed for each of the {len(waveforms)} clips, not {len(seeds)}.")
+            return self.draw(waveforms, lengths, seeds)
+
+    def draw(self, waveforms: Tensor, lengths: Tensor, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """The transform's own work on checked input."""
+        raise NotImplementedError
+
+
+def _full_precision(waveforms: object) -> torch.autocast | nullcontext[None]:
+    if isinstance(waveforms, Tensor) and torch.amp.is_autocast_available(waveforms.device.type):
+        return torch.autocast(waveforms.device.type, enabled=False)
+    return nullcontext()

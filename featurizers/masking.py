@@ -1,0 +1,34 @@
+"""Operations along a padded last axis that ignore the padding."""
+
+import torch
+from torch import Tensor
+
+
+def valid(lengths: Tensor, size: int) -> Tensor:
+    """A `[B, size]` mask that is true for the first `lengths[b]` places of each row."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def _per_clip(values: Tensor, like: Tensor) -> Tensor:
+    return values.view(len(like), *[1] * (like.ndim - 2), -1)
+
+
+def zero_padding(values: Tensor, lengths: Tensor) -> Tensor:
+    """`values[B, ..., T]` with zeros past each clip's length."""
+    return torch.where(_per_clip(valid(lengths, values.shape[-1]), values), values, 0)
+
+
+def masked_mean(values: Tensor, lengths: Tensor) -> Tensor:
+    """Each clip's mean over its own length, `[B, ..., T]` to `[B, ..., 1]`."""
+    return zero_padding(values, lengths).sum(-1, keepdim=True) / _per_clip(lengths.clamp(min=1), values)
+
+
+def masked_mean_std(values: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Each clip's mean and population standard deviation, each `[B, ..., 1]`."""
+    mean = masked_mean(values, lengths)
+    return mean, safe_sqrt(masked_mean((values - mean).square(), lengths))
+
+
+def safe_sqrt(values: Tensor) -> Tensor:
+    """A square root whose gradient stays finite at zero."""
+    return values.clamp(min=1e-20).sqrt()

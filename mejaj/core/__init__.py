@@ -1,0 +1,1 @@
+"""Errors, the registry of names, the recipe schema and `Task`. Imports no torch."""

@@ -1,0 +1,86 @@
+"""The names that recipes and saved models may use. A file can name a class only through this table."""
+
+import ast
+import importlib
+import importlib.util
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from mejaj.core.errors import RecipeError, suggest
+
+Kind = Literal["featurizer", "transform", "network"]
+
+REGISTRY: dict[Kind, dict[str, str]] = {
+    "featurizer": {
+        "mel": "mejaj.featurizers.mel:MelSpectrogram",
+        "mfcc": "mejaj.featurizers.mel:MFCC",
+        "lpc": "mejaj.featurizers.lpc:LPC",
+        "morlet": "mejaj.featurizers.morlet:MorletFilterbank",
+        "momf": "mejaj.featurizers.bangla_personality:MoMF",
+        "melp": "mejaj.featurizers.bangla_personality:MELP",
+        "mewlp": "mejaj.featurizers.bangla_personality:MEWLP",
+        "nine-features": "mejaj.featurizers.nine_features:NineFeatures",
+        "is09-descriptors": "mejaj.featurizers.is09:IS09Descriptors",
+        "is09": "mejaj.featurizers.is09:IS09Functionals",
+        "mir": "mejaj.featurizers.music:MIRDescriptors",
+        "mfcc-gram": "mejaj.featurizers.music:MFCCGram",
+        "whisper": "mejaj.featurizers.whisper:WhisperEncoder",
+        "wav2vec2": "mejaj.featurizers.wav2vec2:Wav2Vec2Encoder",
+        "chain": "mejaj.featurizers.compose:Chain",
+        "concat": "mejaj.featurizers.compose:Concat",
+        "pool": "mejaj.featurizers.compose:Pool",
+    },
+    "transform": {
+        "wiener": "mejaj.featurizers.wiener:Wiener",
+        "wiener-weighting": "mejaj.featurizers.bangla_personality:WienerWeighting",
+        "morlet-filter": "mejaj.featurizers.morlet:MorletFilter",
+        "loudness": "mejaj.featurizers.loudness:Loudness",
+        "trim": "mejaj.featurizers.conditioning:TrimSilence",
+        "volume": "mejaj.featurizers.conditioning:NormalizeVolume",
+        "polarity": "mejaj.featurizers.augment:Polarity",
+        "noise": "mejaj.featurizers.augment:Noise",
+        "shift": "mejaj.featurizers.augment:Shift",
+        "gain": "mejaj.featurizers.augment:Gain",
+        "time-stretch": "mejaj.featurizers.vocoder:TimeStretch",
+        "pitch-shift": "mejaj.featurizers.vocoder:PitchShift",
+    },
+    "network": {
+        "linear": "mejaj.zoo.networks.linear:LinearHead",
+        "attention": "mejaj.zoo.networks.attention:AttentionHead",
+    },
+}
+
+
+def _location(kind: Kind, name: str) -> tuple[str, str]:
+    if name not in REGISTRY[kind]:
+        raise RecipeError(f"There is no {kind} named '{name}'. {suggest(name, REGISTRY[kind])}")
+    module, _, attribute = REGISTRY[kind][name].partition(":")
+    return module, attribute
+
+
+def resolve(kind: Kind, name: str) -> type:
+    """Import the class registered under a name."""
+    module, attribute = _location(kind, name)
+    return getattr(importlib.import_module(module), attribute)
+
+
+def name_of(cls: type) -> tuple[Kind, str]:
+    """The kind and name under which a class is registered."""
+    location = f"{cls.__module__}:{cls.__name__}"
+    for kind, table in REGISTRY.items():
+        for name, registered in table.items():
+            if registered == location:
+                return kind, name
+    raise RecipeError(f"{cls.__name__} has no registered name. Add '{location}' to mejaj.core.registry.REGISTRY.")
+
+
+@cache
+def definition(kind: Kind, name: str) -> ast.ClassDef:
+    """A registered class's parsed source, which shows its options and docstring without importing torch."""
+    module, attribute = _location(kind, name)
+    spec = importlib.util.find_spec(module)
+    if spec is None or spec.origin is None:
+        raise RecipeError(f"The {kind} '{name}' is registered in {module}, which is not installed.")
+    tree = ast.parse(Path(spec.origin).read_text(encoding="utf-8"))
+    return next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == attribute)

@@ -1,0 +1,1 @@
+"""Predictions in; scores, statistics and reports out."""

@@ -1,0 +1,1 @@
+"""Recipe files: one folder for each paper and one for our own."""
