@@ -13,9 +13,16 @@ def _per_clip(values: Tensor, like: Tensor) -> Tensor:
     return values.view(len(like), *[1] * (like.ndim - 2), -1)
 
 
-def zero_padding(values: Tensor, lengths: Tensor) -> Tensor:
+def zero_padding(values: Tensor, lengths: Tensor, *, in_place: bool = False) -> Tensor:
     """`values[B, ..., T]` with zeros past each clip's length."""
-    return torch.where(_per_clip(valid(lengths, values.shape[-1]), values), values, 0)
+    size = values.shape[-1]
+    # Masks are slow on a CPU, where reading the lengths is free: only what follows the shortest clip needs one.
+    shortest = max(min(lengths.tolist()), 0) if lengths.is_cpu else 0
+    values = values if in_place else values.clone()
+    if shortest < size:
+        padding = torch.arange(shortest, size, device=lengths.device) >= lengths[:, None]
+        (values[..., shortest:] if shortest else values).masked_fill_(_per_clip(padding, values), 0)
+    return values
 
 
 def masked_mean(values: Tensor, lengths: Tensor) -> Tensor:

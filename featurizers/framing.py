@@ -1,0 +1,83 @@
+"""Cuts padded batches into frames, a block at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn.functional import pad
+
+from mejaj.featurizers.masking import zero_padding
+
+# Samples in all the frames of one block. A CPU is several times faster on blocks that stay in its cache. Elsewhere,
+# and under autograd, where each slice costs a gradient of the whole input, blocks only bound the memory.
+_CACHED_BLOCK = 2**20
+_LARGEST_BLOCK = 2**27
+
+
+class Block(NamedTuple):
+    """The samples, `signal[clips, samples]`, under some consecutive frames of some consecutive clips."""
+
+    clips: slice
+    frames: slice
+    signal: Tensor
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Frames of `size` samples, `hop` apart, over a clip with `margin` zeros added to each end.
+
+    Samples after the last whole frame are dropped, and a clip shorter than one frame is filled up with zeros.
+    """
+
+    size: int
+    hop: int
+    margin: int = 0
+
+    def count(self, lengths: Tensor) -> Tensor:
+        """The number of frames in each clip."""
+        return (lengths + (2 * self.margin - self.size + self.hop)).clamp(min=self.hop) // self.hop
+
+    def width(self, samples: int) -> int:
+        """The number of frames in a batch padded to `samples`."""
+        return 1 + max(samples + 2 * self.margin - self.size, 0) // self.hop
+
+    def cut(self, signal: Tensor) -> Tensor:
+        """A block's signal as a view of its frames, `[clips, frames, size]`."""
+        return signal.unfold(-1, self.size, self.hop)
+
+    def blocks(self, waveforms: Tensor, frames: Tensor) -> Iterator[Block]:
+        """Blocks that cover every clip's frames. On a CPU they leave out what is padding for all their clips."""
+        batch, samples = waveforms.shape
+        width = self.width(samples)
+        budget = _CACHED_BLOCK if waveforms.is_cpu and not waveforms.requires_grad else _LARGEST_BLOCK
+        most = max(budget // self.size, 1)
+        counts = frames.tolist() if frames.is_cpu else [width] * batch
+        for clips in _even_slices(batch, max(most // width, 1)):
+            for span in _even_slices(max(counts[clips]), most):
+                start = span.start * self.hop - self.margin
+                stop = (span.stop - 1) * self.hop - self.margin + self.size
+                signal = waveforms[clips, max(start, 0) : max(stop, 0)]
+                if missing := stop - start - signal.shape[-1]:
+                    before = min(max(-start, 0), missing)
+                    signal = pad(signal, (before, missing - before))
+                yield Block(clips, span, signal)
+
+    def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""
+        frames = self.count(lengths)
+        shape = len(waveforms), self.width(waveforms.shape[-1])
+        features = None
+        for block in self.blocks(waveforms, frames):
+            values = function(block.signal)
+            if features is None:
+                features = values.new_empty(shape[0], values.shape[1], shape[1])
+            features[block.clips, :, block.frames] = values
+        assert features is not None
+        return zero_padding(features, frames, in_place=True), frames
+
+
+def _even_slices(count: int, most: int) -> list[slice]:
+    parts = math.ceil(count / most)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
