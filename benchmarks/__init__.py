@@ -1,0 +1,1 @@
+"""Measurements of speed and quality. They are not installed with the package."""

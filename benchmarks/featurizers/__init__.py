@@ -1,0 +1,1 @@
+"""Times the featurizers beside their peers."""
