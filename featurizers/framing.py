@@ -1,7 +1,7 @@
 """Cuts padded batches into frames, a block at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,15 +67,19 @@ class Framing:
     def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""
         frames = self.count(lengths)
-        shape = len(waveforms), self.width(waveforms.shape[-1])
+        pieces = ((block, function(block.signal)) for block in self.blocks(waveforms, frames))
+        return self.join(pieces, frames, self.width(waveforms.shape[-1])), frames
+
+    @staticmethod
+    def join(pieces: Iterable[tuple[Block, Tensor]], frames: Tensor, width: int) -> Tensor:
+        """Each block's `[clips, C, frames]` in its place in a zero-padded `[B, C, width]`."""
         features = None
-        for block in self.blocks(waveforms, frames):
-            values = function(block.signal)
+        for block, values in pieces:
             if features is None:
-                features = values.new_empty(shape[0], values.shape[1], shape[1])
+                features = values.new_empty(frames.shape[0], values.shape[1], width)
             features[block.clips, :, block.frames] = values
         assert features is not None
-        return zero_padding(features, frames, in_place=True), frames
+        return zero_padding(features, frames, in_place=True)
 
 
 def _even_slices(count: int, most: int) -> list[slice]:

@@ -2,8 +2,14 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from mejaj.featurizers.masking import safe_sqrt
+
+TINY = 1e-15
+"""The least divisor. Its square is a normal float32, so the gradient of a ratio stays finite on silence."""
 
 # One product per group of filters skips the zeros around them. Below this many weights, a call costs more than that.
 _WEIGHTS_PER_GROUP = 16_384
@@ -15,6 +21,30 @@ def power_spectrum(frames: Tensor) -> Tensor:
     parts = torch.view_as_real(torch.fft.rfft(frames))
     real, imaginary = (parts.square() if parts.requires_grad else parts.mul_(parts)).unbind(-1)
     return real + imaginary
+
+
+def magnitude(power: Tensor) -> Tensor:
+    """The square root of a power spectrum, which keeps zero at zero and has a finite gradient there."""
+    return safe_sqrt(power) * (power > 0) if power.requires_grad else power.sqrt()
+
+
+def ascending(values: Tensor) -> Tensor:
+    """The values, sorted along the last axis."""
+    if values.is_cpu and not values.requires_grad:
+        return torch.from_numpy(np.sort(values.numpy()))  # NumPy's sort is vectorised, and ten times as fast.
+    return values.sort().values
+
+
+def roll_off(spectrum: Tensor, share: float = 0.85) -> Tensor:
+    """The first bin at which the running sum of `spectrum[..., bins]` reaches a share of its total."""
+    running = spectrum.detach().cumsum(-1)
+    return torch.searchsorted(running, share * running[..., -1:])[..., 0].to(spectrum.dtype)
+
+
+def flatness(spectrum: Tensor, floor: float) -> Tensor:
+    """The geometric over the arithmetic mean of `spectrum[..., bins]`, in which no bin counts as less than `floor`."""
+    floored = spectrum.clamp(min=floor)
+    return floored.log().mean(-1).exp() / floored.mean(-1)
 
 
 def decibels(power: Tensor, top_db: float | None = 80.0) -> Tensor:
