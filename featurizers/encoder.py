@@ -1,0 +1,124 @@
+"""What pretrained speech encoders share: conditioning, windows, pooling and precision."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.core.components import Spec
+from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.conditioning import NormalizeVolume, TrimSilence
+from mejaj.featurizers.frozen import digest_of, freeze, use_int8
+from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.threads import map_on_cores
+
+SAMPLE_RATE = 16_000
+
+
+def checked_layers(layers: Sequence[int] | None, depth: int, checkpoint: str) -> list[int]:
+    """The layers to read, counted from 1; by default those from a quarter to a half of the depth."""
+    if layers is None:
+        return list(range(max(depth // 4, 1), max(depth // 2, 1) + 1))
+    if not layers or not all(1 <= layer <= depth for layer in layers):
+        raise FeaturizerError(f"{checkpoint} has layers 1 to {depth}, so layers cannot be {list(layers)}.")
+    return sorted(set(layers))
+
+
+class SpeechEncoder(AudioFeaturizer):
+    """A frozen network that is run on each clip's own length, up to the last layer that is read.
+
+    A subclass builds the network and implements `encode`. Its weights are not in `state_dict`: `spec` names them by
+    checkpoint and digest. A clip longer than `window` samples is encoded window by window and pooled over them all.
+    """
+
+    window = 30 * SAMPLE_RATE
+
+    def __init__(
+        self,
+        network: nn.Module,
+        widths: Mapping[str, int],
+        *,
+        checkpoint: str,
+        digest: str | None,
+        pooling: Literal["mean_std", "mean", "none"],
+        trim_db: float | None,
+        rms: float | None,
+        precision: Literal["int8", "float32"],
+    ) -> None:
+        super().__init__(SAMPLE_RATE)
+        self.digest = digest_of(network.state_dict())
+        if digest not in (None, self.digest):
+            raise FeaturizerError(
+                f"The weights of '{checkpoint}' are not those that this model was made with: their digest differs. "
+                "Restore that checkpoint, or train again with featurizer.digest=null."
+            )
+        freeze(network.float().eval())
+        if precision == "int8":
+            use_int8(network)
+        self.network = network
+        self.pooling = pooling
+        self.trim = None if trim_db is None else TrimSilence(sample_rate=SAMPLE_RATE, top_db=trim_db)
+        self.volume = None if rms is None else NormalizeVolume(sample_rate=SAMPLE_RATE, rms=rms)
+        suffixes = [""] if pooling == "none" else [f"_{name}" for name in pooling.split("_")]
+        self.columns = [f"{tap}_{i}{end}" for end in suffixes for tap, width in widths.items() for i in range(width)]
+
+    def encode(self, waveforms: Tensor, lengths: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The activations that are read, each `[B, frames, width]`, and `frames[B]`, for at most one window."""
+        raise NotImplementedError
+
+    def spec(self) -> Spec:
+        return super().spec().model_copy(update={"digest": self.digest})
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.eval()
+        return self
+
+    def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        if not waveforms.is_cpu or waveforms.requires_grad:
+            return self._features(waveforms, lengths)
+        # Rounding to int8 magnifies a difference in the last bit, so each clip gets the very operations it gets alone.
+        clips = [row[None, : max(length, 1)].clone() for row, length in zip(waveforms, lengths.tolist(), strict=True)]
+        features, frames = zip(*map_on_cores(self._alone, clips), strict=True)
+        return nn.utils.rnn.pad_sequence([clip[0].T for clip in features], batch_first=True).mT, torch.cat(frames)
+
+    def _alone(self, clip: Tensor) -> tuple[Tensor, Tensor]:
+        return self._features(clip, torch.tensor([clip.shape[1]]))
+
+    def _features(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        waveforms = waveforms.to(next(self.network.buffers()).dtype)
+        if self.trim is not None:
+            waveforms, lengths = self.trim.compute(waveforms, lengths)
+            if waveforms.is_cpu:
+                waveforms = waveforms[:, : max(int(lengths.max()), 1)]
+        if self.volume is not None:
+            waveforms, lengths = self.volume.compute(waveforms, lengths)
+        parts, counts = [], []
+        for start in range(0, waveforms.shape[1], self.window):
+            taps, frames = self.encode(waveforms[:, start : start + self.window], (lengths - start).clamp(0, self.window))
+            frames = frames * (lengths > start) if start else frames
+            parts.append(torch.cat(taps, -1).mT if self.pooling == "none" else _moments(taps, frames))
+            counts.append(frames)
+        frames = torch.stack(counts, dim=1)
+        if self.pooling == "none":
+            return zero_padding(torch.cat(parts, -1), frames.sum(1)), frames.sum(1)
+        means, variances = torch.stack(parts, -1).unbind(1)
+        shares = (frames / frames.sum(1, keepdim=True))[:, None]
+        mean = (means * shares).sum(-1, keepdim=True)
+        if self.pooling == "mean":
+            return mean, torch.ones_like(lengths)
+        variance = ((variances + (means - mean).square()) * shares).sum(-1, keepdim=True)
+        return torch.cat([mean, (variance + 1e-12).sqrt()], 1), torch.ones_like(lengths)
+
+
+def _moments(taps: Sequence[Tensor], frames: Tensor) -> Tensor:
+    """The means above the variances over each clip's frames, `[B, 2, width]`, as two matrix products for each tap."""
+    shares = zero_padding((1 / frames.clamp(min=1))[:, None, None].expand(-1, 1, taps[0].shape[1]), frames)
+    shares = shares.to(taps[0].dtype)
+    moments = []
+    for tap in taps:
+        mean = shares.bmm(tap)
+        moments.append(torch.cat([mean, shares.bmm((tap - mean).square())], 1))
+    return torch.cat(moments, -1)

@@ -1,0 +1,98 @@
+"""Frozen pretrained weights: finding them, checking them, and running them in int8."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.core.errors import FeaturizerError
+
+HAS_INT8 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
+def checkpoint_file(checkpoint: str, name: str) -> Path:
+    """One file of a local folder or a Hub repository. The Hub is asked only for a file that is not cached."""
+    if Path(checkpoint).is_dir():
+        if not (path := Path(checkpoint, name)).is_file():
+            raise FeaturizerError(f"{checkpoint} has no {name}. Give a folder written by save_pretrained.")
+        return path
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(checkpoint, name)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(checkpoint, name))
+    except Exception as error:
+        raise FeaturizerError(
+            f"Could not get {name} of '{checkpoint}': {str(error).splitlines()[0]}\n"
+            "Check the name and the connection, or give a local folder as featurizer.checkpoint."
+        ) from error
+
+
+def digest_of(tensors: Mapping[str, Tensor]) -> str:
+    """The SHA-256 of tensors' values, in the order of their names."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(tensors[name].detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def freeze(network: nn.Module) -> None:
+    """Turn a network's tensors into unsaved buffers, so that neither optimisers nor checkpoints take them."""
+    for module in network.modules():
+        for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
+            delattr(module, name)
+            module.register_buffer(name, tensor.detach(), persistent=False)
+
+
+def use_int8(network: nn.Module) -> None:
+    """Replace every `nn.Linear` below a module by an `Int8Linear`."""
+    for name, child in network.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(network, name, Int8Linear(child))
+        else:
+            use_int8(child)
+
+
+class Int8Linear(nn.Module):
+    """A frozen linear layer that multiplies in integers on an x86 CPU, and in float32 elsewhere or for gradients.
+
+    Each frame gets its own range, so a loud frame costs the others no precision. Weights take 7 bits, because
+    processors without VNNI add pairs of products in 16 bits and 8-bit weights would overflow there.
+    """
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        bias = linear.weight.new_zeros(len(linear.weight)) if linear.bias is None else linear.bias
+        self.register_buffer("weight", linear.weight.detach(), persistent=False)
+        self.register_buffer("bias", bias.detach(), persistent=False)
+        self._packed: tuple[Tensor, Tensor, Tensor, Tensor] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_packed": None}  # oneDNN's layout can be neither copied nor pickled.
+
+    def _pack(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        if self._packed is None:
+            scale = self.weight.abs().amax(1).clamp(min=1e-12) / 63
+            rounded = (self.weight / scale[:, None]).round_()
+            packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
+            self._packed = packed, scale, torch.zeros(len(scale), dtype=torch.int64), rounded.sum(1) * scale
+        return self._packed
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not (HAS_INT8 and inputs.is_cpu and inputs.dtype == torch.float32) or inputs.requires_grad:
+            return nn.functional.linear(inputs, self.weight, self.bias)
+        packed, scale, zeros, sums = self._pack()
+        low = inputs.amin(-1, keepdim=True)
+        step = (inputs.amax(-1, keepdim=True) - low).clamp_(min=1e-12).div_(255)
+        # Truncation rounds to the nearest step, since half a step is added first.
+        codes = (inputs - torch.add(low, step, alpha=-0.5)).div_(step).to(torch.int32).to(torch.uint8)
+        products = torch.ops.onednn.qlinear_pointwise(
+            codes, 1.0, 0, packed, scale, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.bias, products, step, out=products).addcmul_(low, sums)

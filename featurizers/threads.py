@@ -1,0 +1,40 @@
+"""Work on many clips at once, one clip to a core."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _use_one_core() -> None:
+    torch.get_num_threads()  # The first call resets a thread to the global count, so it must come before ours.
+    torch.set_num_threads(1)
+
+
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map`, in order, on as many threads as torch may use, each of which keeps torch to one core.
+
+    Short clips run faster side by side than split among cores, and a result is then the same to the last bit whatever
+    the number of cores. Only a few items are started ahead of the reader, so memory stays bounded.
+    """
+    cores = torch.get_num_threads()
+    if cores == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(cores, initializer=_use_one_core)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
