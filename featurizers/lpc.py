@@ -1,0 +1,161 @@
+"""Linear prediction, for whole clips or for frames."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import pad
+
+from mejaj.featurizers.base import AudioFeaturizer, require_positive
+from mejaj.featurizers.framing import Framing
+from mejaj.featurizers.options import require_between, require_choice
+
+_LARGEST_REFLECTION = 1 - 1e-12
+
+
+def _autocorrelation(signals: Tensor, order: int) -> Tensor:
+    """Lags 0 to `order` of `signals[B, T]` in float64, by two matrix products, which beat an FFT for so few lags."""
+    batch, samples = signals.shape
+    padded = signals.new_empty(batch, (samples // order + 2) * order, dtype=torch.float64)
+    padded[:, :samples] = signals
+    padded[:, samples:] = 0
+    rows = padded.view(batch, -1, order)
+    columns = rows[:, :-1].mT
+    products = torch.cat([columns.bmm(rows[:, :-1]), columns.bmm(rows[:, 1:])], dim=2)
+    # Each lag is the sum of one diagonal.
+    return products.flatten(1).unfold(1, order + 1, 2 * order + 1).sum(1)
+
+
+def _lattice_weights(order: int, burg: bool) -> Tensor:
+    """What each error of the stand-in signal counts for at each stage, `[order, errors]`; see `LPC.solve`."""
+    lags = 2 * order + 1
+    stage = torch.arange(1, order + 1)[:, None]
+    # After `stage` steps, error i is the filter's output at sample i + stage.
+    sample = torch.arange(2 * lags + 3 * order * burg) + stage
+
+    def within(first: int, count: Tensor) -> Tensor:
+        return ((first <= sample) & (sample < first + count)).float()
+
+    whole = (within(order, stage + 1) - within(lags + order, stage + 1)) / 4
+    return whole - within(2 * lags + order, order + stage) if burg else whole
+
+
+class LPC(AudioFeaturizer):
+    """Linear prediction coefficients of each clip or frame, by Burg's method as in `librosa.lpc`.
+
+    The filter `A(z) = 1 + a_1 z^-1 + ... + a_p z^-p` minimises the prediction error (Makhoul, 1975), and `1 / A(z)` is
+    stable. The output is `[B, order + 1, frames]` for coefficients, of which the first is 1, and `[B, order, frames]`
+    otherwise. Silence gives `A(z) = 1`. The work is done in float64.
+
+    Args:
+        sample_rate: In Hz.
+        order: p, the number of past samples that predict the next.
+        method: `"burg"` minimises the forward and backward errors inside the signal. `"autocorrelation"` takes the
+            signal to be zero outside, and solves the Yule-Walker equations.
+        output: `"coefficients"`, `"reflection"` coefficients (k_m is a_m of the filter of order m), or
+            `"log_area_ratios"`, `ln((1 - k) / (1 + k))`.
+        hop_length: Samples between frames, which are centred like those of `MFCC`; by default the clip is one frame.
+        frame_length: With `hop_length`, a frame's length in samples.
+        window: With `hop_length`, a periodic `"hann"` window or a `"rectangular"` one.
+        regularization: The power of the white noise assumed under the signal, as a share of the signal's. It bounds
+            the coefficients of pure tones and of band-limited audio.
+    """
+
+    weights: Tensor
+    window: Tensor
+
+    def __init__(
+        self,
+        *,
+        sample_rate: PositiveInt,
+        order: PositiveInt = 40,
+        method: Literal["burg", "autocorrelation"] = "burg",
+        output: Literal["coefficients", "reflection", "log_area_ratios"] = "coefficients",
+        hop_length: PositiveInt | None = None,
+        frame_length: PositiveInt = 512,
+        window: Literal["hann", "rectangular"] = "hann",
+        regularization: PositiveFloat = 1e-10,
+    ) -> None:
+        super().__init__(sample_rate)
+        require_positive(order=order, hop_length=hop_length, frame_length=frame_length)
+        require_choice("method", method, "burg", "autocorrelation")
+        require_choice("output", output, "coefficients", "reflection", "log_area_ratios")
+        require_choice("window", window, "hann", "rectangular")
+        require_between("regularization", regularization, 1e-14, 1)
+        self.order, self.method, self.output, self.regularization = order, method, output, regularization
+        self.framing = None
+        if hop_length is not None:
+            require_between("order", order, 1, frame_length - 1, "Lower it, or raise frame_length.")
+            half = (frame_length + 1) // 2
+            self.framing = Framing(2 * half, hop_length, margin=half)
+        prefix = {"coefficients": "lpc", "reflection": "reflection", "log_area_ratios": "log_area_ratio"}[output]
+        self.columns = [f"{prefix}_{index}" for index in range(output != "coefficients", order + 1)]
+        taper = torch.hann_window(frame_length) if window == "hann" else torch.ones(frame_length)
+        self.register_buffer("window", taper, persistent=False)
+        self.register_buffer("weights", _lattice_weights(order, method == "burg"), persistent=False)
+
+    def solve(self, signals: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The float64 coefficients `[B, order + 1]` and reflection coefficients `[B, order]` of zero-padded signals.
+
+        Burg's lattice needs only sums of products of filtered signals, so it runs here on a stand-in of `7 * order`
+        samples with signed weights. For filters a and b, the sum over all time is `a' R b`, with R the autocorrelation
+        r as a matrix. Filtering `r + impulse` and `r - impulse` gives that sum as a quarter of the difference of their
+        products. The errors that reach past either end of the signal are then taken off, which is all that separates
+        Burg's method from the autocorrelation method.
+        """
+        order = self.order
+        lags = _autocorrelation(signals, order)
+        energy = lags[:, :1] + 1e-60
+        lags = lags[:, 1:] / energy
+        centre = torch.full_like(energy, 1 + self.regularization)
+        before = lags.flip(1)
+        parts = [before, centre + 1, lags, before, centre - 1, lags]
+        steps = torch.arange(order, device=signals.device)
+        limits = (steps < lengths[:, None] - 1).double() * _LARGEST_REFLECTION
+        if self.method == "burg":
+            places = lengths[:, None] - order + steps
+            tail = signals.gather(1, places.clamp(min=0)) * (places >= 0)
+            head = signals[:, :order]
+            parts.append(torch.cat([tail, pad(head, (order, order - head.shape[1]))], dim=1) * energy.rsqrt())
+        else:
+            limits = torch.full_like(limits, _LARGEST_REFLECTION)
+
+        forward = backward = torch.cat(parts, dim=1).T.contiguous()
+        reflections = []
+        for weights, low, high in zip(self.weights.double(), -limits.T, limits.T, strict=True):
+            forward, backward = forward[1:], backward[:-1]
+            weights = weights[: forward.shape[0]]
+            power = weights @ (forward * forward).addcmul_(backward, backward)
+            half = (weights @ (forward * backward)) / power
+            reflection = (half * -2).clamp(low, high)
+            forward, backward = forward.addcmul(reflection, backward), backward.addcmul(reflection, forward)
+            reflections.append(reflection)
+        # The two filtered copies of r differ by twice the filter's impulse response.
+        response = (forward[1 : order + 1] - forward[2 * order + 2 : 3 * order + 2]) / 2
+        return pad(response.T, (1, 0), value=1.0), torch.stack(reflections, dim=1)
+
+    def _features(self, signals: Tensor, lengths: Tensor) -> Tensor:
+        coefficients, reflections = self.solve(signals, lengths)
+        # A pure tone puts poles on the unit circle, so they are drawn in by more than rounding can push them out.
+        rounding = torch.finfo(signals.dtype).eps
+        if self.output == "coefficients":
+            powers = torch.arange(self.order + 1, device=signals.device, dtype=torch.float64)
+            features = coefficients * (1 - 32 * rounding) ** powers
+        elif self.output == "reflection":
+            features = reflections.clamp(rounding - 1, 1 - rounding)
+        else:
+            features = -2 * reflections.atanh()
+        return features.to(signals.dtype)
+
+    def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        framing, size = self.framing, len(self.window)
+        if framing is None:
+            return self._features(waveforms, lengths)[..., None], torch.ones_like(lengths)
+
+        def of_frames(signal: Tensor) -> Tensor:
+            frames = framing.cut(signal)[..., -size:] * self.window
+            rows = frames.flatten(0, 1)
+            return self._features(rows, lengths.new_full((len(rows),), size)).unflatten(0, frames.shape[:2]).mT
+
+        return framing.map(of_frames, waveforms, lengths)

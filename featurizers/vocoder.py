@@ -1,0 +1,176 @@
+"""Time stretch and pitch shift by a phase vocoder, with a rate of its own for each clip."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from mejaj.featurizers.augment import column, uniform
+from mejaj.featurizers.base import RandomTransform
+from mejaj.featurizers.filtering import OVERLAP, analyse, convolve, excerpt, hann_window, synthesise
+from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.options import checked_range
+
+# Output samples made at once for each clip. A CPU is fastest on what stays in its cache; elsewhere this bounds memory.
+_CACHED_SPAN = 2**17
+_LARGEST_SPAN = 2**22
+_RESAMPLING_FFT = 4096
+# The polynomial between the middle two of four samples under a cubic B-spline, times 6; a row for each power.
+_SPLINE = ((1.0, 4.0, 1.0, 0.0), (-3.0, 0.0, 3.0, 0.0), (3.0, -6.0, 3.0, 0.0), (-1.0, 3.0, -3.0, 1.0))
+
+
+def _spans(count: int, unit: int, like: Tensor) -> list[tuple[int, int]]:
+    """Consecutive `(start, stop)` over `count` items of `unit` samples each."""
+    step = max((_CACHED_SPAN if like.is_cpu else _LARGEST_SPAN) // unit, 1)
+    return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def _joined(pieces: Sequence[Tensor], dim: int) -> Tensor:
+    return pieces[0] if len(pieces) == 1 else torch.cat(list(pieces), dim)
+
+
+def _in_groups(
+    function: Callable[[Tensor, Tensor, Sequence[float]], Tensor],
+    waveforms: Tensor,
+    lengths: Tensor,
+    rates: Sequence[float],
+    width: int,
+) -> Tensor:
+    """A function's waveforms as `[B, width]`. A CPU takes one clip at a time, and so does no work on padding."""
+    if not waveforms.is_cpu:
+        return excerpt(function(waveforms, lengths, rates), 0, width)
+    clips = zip(waveforms.split(1), lengths.split(1), rates, strict=True)
+    results = [function(clip[:, : max(int(length), 1)], length, [rate]) for clip, length, rate in clips]
+    return _joined([excerpt(result, 0, width) for result in results], 0)
+
+
+def _stretched_lengths(lengths: Tensor, rates: Sequence[float]) -> Tensor:
+    exact = lengths / column(rates, lengths.device, torch.float64)[:, 0]
+    return exact.round().long().maximum(lengths.clamp(max=1))
+
+
+def _stretch(waveforms: Tensor, lengths: Tensor, rates: Sequence[float], window: Tensor) -> Tensor:
+    """Each clip at `rate` times its speed and the same pitch, with any values past its stretched length."""
+    batch, device, hop = len(waveforms), waveforms.device, len(window) // OVERLAP
+    speeds = column(rates, device, torch.float64)
+    frames = 1 + lengths[:, None] // hop
+    count = math.ceil((1 + waveforms.shape[1] // hop) / min(rates))
+    pieces, carried = [], None
+    for start, stop in _spans(count, hop, waveforms):
+        # A span also makes the frames of its neighbours that reach into it.
+        lead, end = min(start, OVERLAP // 2 - 1), min(stop + OVERLAP // 2, count)
+        first, last = int((start - lead) * min(rates)), int((end - 1) * max(rates)) + 2
+        spectra = torch.view_as_real(analyse(waveforms, window, first, last))
+        inside = (torch.arange(first, last, device=device) < frames)[..., None].to(spectra.dtype)
+        # The offset gives silence a phase of zero and a finite gradient.
+        real, imaginary = (spectra[..., 0] * inside).add_(1e-10), spectra[..., 1] * inside
+        angles = imaginary.atan2(real).flatten(0, 1)
+        sizes = (real * real).addcmul_(imaginary, imaginary).sqrt_().flatten(0, 1)
+
+        times = torch.arange(start - lead, end, device=device) * speeds
+        used = times < frames
+        rows = (times.long() + (torch.arange(batch, device=device)[:, None] * (last - first) - first)).flatten()
+        shape = batch, times.shape[1], -1
+        share = times.frac().to(sizes.dtype).view(-1, 1)
+        magnitudes = sizes.index_select(0, rows).lerp_(sizes[1:].index_select(0, rows), share).view(shape)
+
+        # Each frame turns by the angle between the two input frames before it. The sum is kept in float64, in turns.
+        advances = angles.diff(dim=0).index_select(0, rows).view(shape)
+        carried = angles.view(batch, last - first, -1)[:, :1] if carried is None else carried
+        turns = torch.cat([carried, advances[:, :-1]], dim=1).double().div_(math.tau).cumsum_(1)
+        phases = turns.frac_().to(sizes.dtype).mul_(math.tau)
+        carried = phases[:, stop - (OVERLAP // 2 - 1) - (start - lead)][:, None]
+
+        magnitudes = magnitudes * used[..., None].to(sizes.dtype)
+        signal = synthesise(torch.complex(phases.cos() * magnitudes, phases.sin() * magnitudes), window, used)
+        pieces.append(signal[:, lead * hop : (lead + stop - start) * hop])
+    return _joined(pieces, 1)
+
+
+def _play(waveforms: Tensor, speeds: Sequence[float], count: int, spline: Tensor) -> Tensor:
+    """The first `count` samples of each clip played at `speed` times its speed and pitch.
+
+    A polyphase resampler needs a kernel for every phase of every ratio. Here an FFT removes what would alias and
+    doubles the sample rate, and a cubic spline, whose droop the same filter undoes, reads between those samples.
+    """
+    device, dtype = waveforms.device, waveforms.dtype
+    steps = column(speeds, device, torch.float64)
+    frequencies = torch.linspace(0, 1, _RESAMPLING_FFT // 2 + 1, device=device, dtype=dtype)
+    low_pass = torch.erfc((frequencies * steps.clamp(min=1).to(dtype) - 0.957) * 62) / 2
+    response = (low_pass / (6 * torch.sinc(frequencies / 4) ** 4))[:, None]
+    pieces = []
+    for start, stop in _spans(count, 1, waveforms):
+        first, last = int(start * min(speeds)) - 1, int(stop * max(speeds)) + 3
+        fine = convolve(waveforms, response, first, last, oversampling=2)
+        places = (torch.arange(start, stop, device=device, dtype=torch.float64) * (2 * steps)).sub_(2 * first + 1)
+        neighbours = fine.unfold(1, fine.shape[1] - 3, 1).gather(2, places.long()[:, None].expand(-1, 4, -1))
+        *lower, value = spline.to(dtype).expand(len(fine), -1, -1).bmm(neighbours).unbind(1)
+        share = places.frac_().to(dtype)
+        for coefficient in reversed(lower):
+            value = coefficient.addcmul(value, share)
+        pieces.append(value)
+    return _joined(pieces, 1)
+
+
+class TimeStretch(RandomTransform):
+    """Changes a clip's speed and keeps its pitch, as `librosa.effects.time_stretch`.
+
+    It is a phase vocoder (Flanagan and Golden, 1966) with a Hann window and a hop of `n_fft / 4`. A clip's new length
+    is `round(length / rate)`.
+
+    Args:
+        sample_rate: In Hz.
+        rate: The range of the speed, drawn uniformly, or one fixed speed, from 0.1 to 10. Below 1 is slower.
+        n_fft: The frame's length in samples.
+    """
+
+    window: Tensor
+
+    def __init__(
+        self, *, sample_rate: PositiveInt, rate: float | tuple[float, float] = 0.8, n_fft: PositiveInt = 2048
+    ) -> None:
+        super().__init__(sample_rate)
+        self.rate = checked_range("rate", rate, 0.1, 10)
+        self.register_buffer("window", hann_window(n_fft), persistent=False)
+
+    def draw(self, waveforms: Tensor, lengths: Tensor, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
+        rates = uniform("stretch", self.rate, seeds)
+        width = max(round(waveforms.shape[1] / min(rates)), 1)
+        stretched = _in_groups(lambda *group: _stretch(*group, self.window), waveforms, lengths, rates, width)
+        lengths = _stretched_lengths(lengths, rates)
+        return zero_padding(stretched, lengths, in_place=True), lengths
+
+
+class PitchShift(RandomTransform):
+    """Changes a clip's pitch and keeps its length, as `librosa.effects.pitch_shift`.
+
+    The clip is stretched as by `TimeStretch` and then resampled, at the exact ratio `2 ** (semitones / 12)`.
+
+    Args:
+        sample_rate: In Hz.
+        semitones: The range of the shift, drawn uniformly, or one fixed shift, from -24 to 24.
+        n_fft: The frame's length in samples.
+    """
+
+    window: Tensor
+    spline: Tensor
+
+    def __init__(
+        self, *, sample_rate: PositiveInt, semitones: float | tuple[float, float] = 0.7, n_fft: PositiveInt = 2048
+    ) -> None:
+        super().__init__(sample_rate)
+        self.semitones = checked_range("semitones", semitones, -24, 24)
+        self.register_buffer("window", hann_window(n_fft), persistent=False)
+        self.register_buffer("spline", torch.tensor(_SPLINE), persistent=False)
+
+    def _shift(self, waveforms: Tensor, lengths: Tensor, rates: Sequence[float]) -> Tensor:
+        stretched = _stretch(waveforms, lengths, rates, self.window)
+        stretched = zero_padding(stretched, _stretched_lengths(lengths, rates), in_place=True)
+        return _play(stretched, [1 / rate for rate in rates], waveforms.shape[1], self.spline)
+
+    def draw(self, waveforms: Tensor, lengths: Tensor, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
+        rates = [2 ** (-semitones / 12) for semitones in uniform("pitch", self.semitones, seeds)]
+        shifted = _in_groups(self._shift, waveforms, lengths, rates, waveforms.shape[1])
+        return zero_padding(shifted, lengths, in_place=True), lengths
