@@ -30,7 +30,7 @@ class AudioModule(Component, nn.Module):
         return any(parameter.requires_grad for parameter in self.parameters())
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The module's own work on checked input, whose padding `forward` has set to zero."""
+        """The module's own work on checked input, whose padding `forward` has set to zero. It must not write to it."""
         raise NotImplementedError
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -59,6 +59,8 @@ class AudioModule(Component, nn.Module):
         if not isinstance(lengths, Tensor) or lengths.shape != (batch,) or lengths.is_floating_point():
             raise FeaturizerError(f"{name} takes lengths as an integer tensor of shape [{batch}], in samples.")
         lengths = lengths.to(waveforms.device, torch.int64).clamp(0, samples)
+        if lengths.is_cpu and min(lengths.tolist()) == samples:
+            return waveforms, lengths
         return zero_padding(waveforms, lengths), lengths
 
 

@@ -10,7 +10,8 @@ import torch
 from nnAudio.librosa_functions import chroma
 from torch import Tensor, nn
 
-from mejaj.featurizers.spectrum import ascending
+from mejaj.featurizers.selection import ascending, places_at_least
+from mejaj.featurizers.spectrum import TINY
 
 _TUNINGS = 100
 _LOWEST_HZ, _HIGHEST_HZ = 150, 4000
@@ -22,14 +23,15 @@ def _filters(sample_rate: int, n_fft: int) -> np.ndarray:
     return np.stack([chroma(sample_rate, n_fft, tuning=step / _TUNINGS - 0.5) for step in range(_TUNINGS)])
 
 
-class Peaks(NamedTuple):
-    """Spectral peaks in no order: each one's clip, its bin, and the magnitudes `[3, peaks]` below, at and above it.
+class Candidates(NamedTuple):
+    """Places that include every spectral peak: each one's clip and bin, and the least magnitude that counts there.
 
-    A clip of -1 marks a place that holds no peak.
+    `magnitudes[3, places]` holds those below, at and above the bin.
     """
 
     clips: Tensor
     bins: Tensor
+    floors: Tensor
     magnitudes: Tensor
 
 
@@ -45,33 +47,29 @@ class ChromaFilters(nn.Module):
         self.stop = min(math.ceil(_HIGHEST_HZ / self.bin_hz), n_fft // 2)
         self.register_buffer("filters", torch.tensor(_filters(sample_rate, n_fft)), persistent=False)
 
-    def peaks(self, magnitudes: Tensor, padding: Tensor, first_clip: int) -> Peaks:
-        """The local maxima above a tenth of their frame's largest value in `magnitudes[clips, frames, bins]`."""
-        magnitudes = magnitudes.detach().contiguous()
-        floor = magnitudes.amax(-1).mul_(_PEAK_SHARE).masked_fill_(padding, math.inf)
+    def candidates(self, magnitudes: Tensor, padding: Tensor, first_clip: int) -> Candidates:
+        """Where `magnitudes[clips, frames, bins]` may have local maxima above a tenth of their frame's largest."""
+        magnitudes = magnitudes.detach()
+        floors = magnitudes.amax(-1).mul_(_PEAK_SHARE).clamp_(min=TINY).masked_fill_(padding, math.inf)
         below, at, above = (magnitudes[..., self.first + shift : self.stop + shift] for shift in (-1, 0, 1))
-        # Comparisons that write floats are vectorised on a CPU, and those that write booleans are not.
-        found = torch.maximum(below, floor[..., None]).lt_(at).mul_(at.clone().ge_(above)).flatten()
-        if found.is_cpu:
-            places = torch.from_numpy(np.flatnonzero(found.numpy() > 0))
-        else:
-            places = torch.arange(len(found), device=found.device)
+        places = places_at_least(at, torch.maximum(below, above).clamp_(min=floors[..., None]))
         rows = places // at.shape[-1]
         bins = places - rows * at.shape[-1] + self.first
-        clips = torch.where(found.take(places) > 0, rows // at.shape[1] + first_clip, -1)
-        around = torch.arange(-1, 2, device=found.device)[:, None]
-        return Peaks(clips, bins, magnitudes.take(rows * magnitudes.shape[-1] + bins + around))
+        triples = magnitudes.flatten().unfold(0, 3, 1).index_select(0, rows * magnitudes.shape[-1] + bins - 1).T
+        return Candidates(rows // at.shape[1] + first_clip, bins, floors.take(rows), triples)
 
-    def forward(self, peaks: Sequence[Peaks], batch: int) -> Tensor:
-        """The filters, `[batch, 12, bins]`, from all the peaks of a batch."""
-        clips, bins, (below, at, above) = (torch.cat(parts, dim=-1) for parts in zip(*peaks, strict=True))
+    def forward(self, candidates: Sequence[Candidates], batch: int) -> Tensor:
+        """The filters, `[batch, 12, bins]`, from all the candidates of a batch."""
+        clips, bins, floors, (below, at, above) = (torch.cat(parts, dim=-1) for parts in zip(*candidates, strict=True))
+        # What is not a peak is counted under one more clip, which is then dropped.
+        clips = torch.where((at > floors) & (at > below) & (at >= above), clips, batch)
         slope, curvature = (above - below) / 2, above + below - 2 * at
         shift = torch.where(slope.abs() < curvature.abs(), -slope / curvature, 0)
         semitones = 12 * torch.log2(((bins.double() + shift) * self.bin_hz).float() / (440 / 16))
         cents = ((semitones.double() + 0.5).frac() * _TUNINGS).long()
-        strong = _upper_half(at + 0.5 * slope * shift, clips + 1, batch + 1)
-        counts = clips.new_zeros((batch + 1) * _TUNINGS).scatter_add_(0, (clips + 1) * _TUNINGS + cents, strong.long())
-        most, tunings = counts.view(-1, _TUNINGS)[1:].max(1)
+        strong = _upper_half(at + 0.5 * slope * shift, clips, batch + 1)
+        counts = clips.new_zeros((batch + 1) * _TUNINGS).scatter_add_(0, clips * _TUNINGS + cents, strong.long())
+        most, tunings = counts.view(-1, _TUNINGS)[:-1].max(1)
         return self.filters[torch.where(most > 0, tunings, _TUNINGS // 2)]
 
 

@@ -37,7 +37,7 @@ class Framing:
 
     def count(self, lengths: Tensor) -> Tensor:
         """The number of frames in each clip."""
-        return (lengths + (2 * self.margin - self.size + self.hop)).clamp(min=self.hop) // self.hop
+        return (lengths + (2 * self.margin - self.size + self.hop)).clamp_(min=self.hop).floor_divide_(self.hop)
 
     def width(self, samples: int) -> int:
         """The number of frames in a batch padded to `samples`."""
@@ -50,12 +50,11 @@ class Framing:
     def blocks(self, waveforms: Tensor, frames: Tensor) -> Iterator[Block]:
         """Blocks that cover every clip's frames. On a CPU they leave out what is padding for all their clips."""
         batch, samples = waveforms.shape
-        width = self.width(samples)
         budget = _CACHED_BLOCK if waveforms.is_cpu and not waveforms.requires_grad else _LARGEST_BLOCK
         most = max(budget // self.size, 1)
-        counts = frames.tolist() if frames.is_cpu else [width] * batch
-        for clips in _even_slices(batch, max(most // width, 1)):
-            for span in _even_slices(max(counts[clips]), most):
+        counts = frames.tolist() if frames.is_cpu else [self.width(samples)] * batch
+        for clips in _groups(counts, most):
+            for span in even_slices(max(counts[clips]), most):
                 start = span.start * self.hop - self.margin
                 stop = (span.stop - 1) * self.hop - self.margin + self.size
                 signal = waveforms[clips, max(start, 0) : max(stop, 0)]
@@ -82,6 +81,18 @@ class Framing:
         return zero_padding(features, frames, in_place=True)
 
 
-def _even_slices(count: int, most: int) -> list[slice]:
+def _groups(counts: list[int], most: int) -> Iterator[slice]:
+    """Runs of clips that fit in `most` frames when padded to their longest. A longer clip stands alone."""
+    first = longest = 0
+    for index, count in enumerate(counts):
+        if index > first and (index + 1 - first) * max(longest, count) > most:
+            yield slice(first, index)
+            first, longest = index, 0
+        longest = max(longest, count)
+    yield slice(first, len(counts))
+
+
+def even_slices(count: int, most: int) -> list[slice]:
+    """The fewest slices of at most `most` places that cover `count`, as equal as they can be."""
     parts = math.ceil(count / most)
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -40,8 +40,8 @@ def _htk_filters(sample_rate: float, n_fft: int) -> Tensor:
 
 
 def _even_transform(spectrum: Tensor) -> Tensor:
-    """The first half of the inverse FFT of a real spectrum."""
-    return torch.fft.irfft(spectrum)[..., : spectrum.shape[-1] - 1]
+    """The first half of the inverse FFT of a real spectrum, unscaled, since only its ratios are used."""
+    return torch.fft.irfft(spectrum, norm="forward")[..., : spectrum.shape[-1] - 1]
 
 
 def _held(contours: Tensor, frames: Tensor, before: int, after: int) -> Tensor:
@@ -111,6 +111,7 @@ class IS09Descriptors(AudioFeaturizer):
         frames = self._windowed(signal)
         power = power_spectrum(frames)
         rms = torch.linalg.vector_norm(frames, dim=-1) / math.sqrt(self.framing.size)
+        del frames  # Its memory is still in the cache for the next step to use.
         mfcc = self.filterbank(magnitude(power)).clamp(min=1).log() @ self.dct.to(power.dtype)
         autocorrelation = _even_transform(power).abs()
         voicing = voicing_probability(autocorrelation, self.shortest_lag)

@@ -16,12 +16,13 @@ def _per_clip(values: Tensor, like: Tensor) -> Tensor:
 def zero_padding(values: Tensor, lengths: Tensor, *, in_place: bool = False) -> Tensor:
     """`values[B, ..., T]` with zeros past each clip's length."""
     size = values.shape[-1]
-    # Masks are slow on a CPU, where reading the lengths is free: only what follows the shortest clip needs one.
-    shortest = max(min(lengths.tolist()), 0) if lengths.is_cpu else 0
     values = values if in_place else values.clone()
-    if shortest < size:
-        padding = torch.arange(shortest, size, device=lengths.device) >= lengths[:, None]
-        (values[..., shortest:] if shortest else values).masked_fill_(_per_clip(padding, values), 0)
+    if values.requires_grad or not lengths.is_cpu:
+        return values.masked_fill_(_per_clip(~valid(lengths, size), values), 0)
+    # A CPU reads the lengths for free, and clears a slice many times faster than it applies a mask.
+    for clip, length in enumerate(lengths.tolist()):
+        if length < size:
+            values[clip, ..., max(length, 0) :] = 0
     return values
 
 

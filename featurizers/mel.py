@@ -11,7 +11,7 @@ from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer, require_below_nyquist, require_positive
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import zero_padding
-from mejaj.featurizers.spectrum import Filterbank, dct_basis, decibels, power_spectrum
+from mejaj.featurizers.spectrum import Filterbank, TrainableFilterbank, dct_basis, decibels, power_spectrum
 
 
 def _fourier_kernels(n_fft: int) -> Tensor:
@@ -80,7 +80,7 @@ class MelSpectrogram(AudioFeaturizer):
         self.register_buffer("window", nn.functional.pad(window, (spare // 2, spare - spare // 2)), persistent=False)
         self.kernels = nn.Parameter(_fourier_kernels(n_fft)) if trainable in (True, "kernels") else None
         basis = torch.from_numpy(get_mel(sample_rate, n_fft, n_mels, fmin, fmax, htk=htk))
-        self.filterbank = Filterbank(basis, trainable in (True, "mel"))
+        self.filterbank = TrainableFilterbank(basis) if trainable in (True, "mel") else Filterbank(basis)
 
     def power(self, signal: Tensor) -> Tensor:
         """The power spectra of a block's signal, `[clips, frames, bins]`."""
@@ -142,4 +142,4 @@ class MFCC(AudioFeaturizer):
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         bands, frames = self.mel.compute(waveforms, lengths)
-        return self.dct.to(bands.dtype).expand(len(bands), -1, -1).bmm(bands), frames
+        return self.dct.to(bands.dtype).expand(bands.shape[0], -1, -1).bmm(bands), frames

@@ -12,7 +12,7 @@ from mejaj.featurizers.base import AudioFeaturizer, require_below_nyquist, requi
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import valid, zero_padding
 from mejaj.featurizers.mel import MFCC
-from mejaj.featurizers.spectrum import TINY, flatness, magnitude, power_spectrum, roll_off
+from mejaj.featurizers.spectrum import TINY, centroid_and_roll_off, magnitude, power_spectrum
 
 _SILENT_SHARE = 0.005
 _FEWEST_SAMPLES = 4
@@ -82,7 +82,7 @@ class MIRDescriptors(AudioFeaturizer):
         shares = spectrum / spectrum.sum(-1, keepdim=True).clamp(min=TINY)
         bins = shares.shape[-1]
         places = torch.arange(bins, dtype=shares.dtype, device=shares.device)
-        centroid = (shares * places).sum(-1)
+        centroid, roll_off = centroid_and_roll_off(spectrum)
         distances = places - centroid[..., None]
         weighted = shares * distances.square()
         variance = weighted.sum(-1).clamp(min=1e-6)
@@ -93,10 +93,10 @@ class MIRDescriptors(AudioFeaturizer):
             centroid * bin_hz,
             (weighted * distances).sum(-1) / variance**1.5,
             (weighted * distances.square()).sum(-1) / variance.square(),
-            flatness(shares, floor=TINY),
+            shares.clamp(min=TINY).log().mean(-1).exp() * bins,
             -(shares * (shares + 1e-12).log()).sum(-1) / math.log(bins),
             shares[..., self.first_bright :].sum(-1),
-            roll_off(spectrum) * bin_hz,
+            roll_off * bin_hz,
         ]
         return torch.stack(values, dim=1)
 

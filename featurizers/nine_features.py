@@ -12,13 +12,15 @@ from mejaj.featurizers.base import AudioFeaturizer, require_positive
 from mejaj.featurizers.chroma import ChromaFilters
 from mejaj.featurizers.masking import masked_mean, valid
 from mejaj.featurizers.mel import MelSpectrogram
-from mejaj.featurizers.spectrum import TINY, ascending, dct_basis, decibels, flatness, magnitude, roll_off
+from mejaj.featurizers.selection import extremes
+from mejaj.featurizers.spectrum import TINY, centroid_and_roll_off, dct_basis, decibels, magnitude
 
 _N_MFCC = 20
 _PITCH_CLASSES = ("c", "c_sharp", "d", "d_sharp", "e", "f", "f_sharp", "g", "g_sharp", "a", "a_sharp", "b")
 _CONTRAST_EDGES_HZ = (0, 200, 400, 800, 1600, 3200, 6400)
 _CONTRAST_QUANTILE = 0.02
 _LEAST_NEGATIVE = -1e-10
+_LEAST_MAGNITUDE = 1e-5
 
 
 def _contrast_bands(bin_hz: float, bins: int) -> list[tuple[slice, int]]:
@@ -48,7 +50,7 @@ class NineFeatures(AudioFeaturizer):
     """
 
     dct: Tensor
-    frequencies: Tensor
+    averages: Tensor
 
     def __init__(
         self, *, sample_rate: PositiveInt, offset: NonNegativeFloat = 0.0, duration: PositiveFloat | None = None
@@ -70,7 +72,8 @@ class NineFeatures(AudioFeaturizer):
         self.chroma = ChromaFilters(sample_rate, n_fft)
         self.bin_hz = sample_rate / n_fft
         self.bands = _contrast_bands(self.bin_hz, n_fft // 2 + 1)
-        self.register_buffer("frequencies", torch.arange(n_fft // 2 + 1) * self.bin_hz, persistent=False)
+        averages = torch.block_diag(*(torch.full((count, 1), 1 / count) for _, count in self.bands for _ in range(2)))
+        self.register_buffer("averages", averages, persistent=False)
         self.register_buffer("dct", dct_basis(_N_MFCC, self.mel.size), persistent=False)
         self.columns = [
             "zcr",
@@ -92,7 +95,7 @@ class NineFeatures(AudioFeaturizer):
             power = self.mel.power(block.signal)
             spectra.append(magnitude(power))
             described.append(self._describe(block.signal, power, spectra[-1]))
-            peaks.append(self.chroma.peaks(spectra[-1], padding[block.clips, block.frames], block.clips.start))
+            peaks.append(self.chroma.candidates(spectra[-1], padding[block.clips, block.frames], block.clips.start))
         filters = self.chroma(peaks, len(waveforms)).to(waveforms.dtype)
         chromas = (filters[block.clips] @ spectrum.mT for block, spectrum in zip(blocks, spectra, strict=True))
         chroma = self.framing.join(zip(blocks, chromas, strict=True), frames, width)
@@ -100,9 +103,10 @@ class NineFeatures(AudioFeaturizer):
 
         joined = self.framing.join(zip(blocks, described, strict=True), frames, width)
         means = joined.sum(-1, keepdim=True) / frames[:, None, None]
-        sizes = [1, 2, 1, 1, len(self.bands), len(self.bands), self.mel.size]
-        crossings, position, flat, rms, _, _, mel = means.split(sizes, dim=1)
-        *_, tops, valleys, bands = joined.split(sizes, dim=1)
+        sizes = [1, 2, 1, 1, 2 * len(self.bands), self.mel.size]
+        crossings, position, flat, rms, _, mel = means.split(sizes, dim=1)
+        *_, levels, bands = joined.split(sizes, dim=1)
+        valleys, tops = levels[:, 0::2], levels[:, 1::2]
         contrast = masked_mean(decibels(tops) - decibels(valleys), frames).mean(1, keepdim=True)
         mfcc = self.dct.to(bands.dtype) @ masked_mean(decibels(bands), frames)
         zcr = (crossings - self._edge_crossings(waveforms, lengths, frames)) / self.framing.size
@@ -121,19 +125,17 @@ class NineFeatures(AudioFeaturizer):
     def _describe(self, signal: Tensor, power: Tensor, spectrum: Tensor) -> Tensor:
         """Everything that a frame gives by itself, as `[clips, values, frames]`."""
         size, hop = self.framing.size, self.framing.hop
-        changes = signal.detach().clone().lt_(_LEAST_NEGATIVE).diff().abs_()
-        centroid = spectrum @ self.frequencies.to(spectrum.dtype) / spectrum.sum(-1).clamp(min=TINY)
-        tops, valleys = zip(*(_extremes(spectrum[..., bins], count) for bins, count in self.bands), strict=True)
+        negative = torch.lt(signal.detach(), _LEAST_NEGATIVE, out=torch.empty_like(signal))
+        centroid, roll_off = centroid_and_roll_off(spectrum)
         values = [
-            changes.unfold(-1, size - 1, hop).sum(-1),
-            centroid,
-            roll_off(spectrum) * self.bin_hz,
-            flatness(power, floor=1e-10),
+            negative.diff().abs_().unfold(-1, size - 1, hop).sum(-1),
+            centroid * self.bin_hz,
+            roll_off * self.bin_hz,
+            _flatness(spectrum),
             torch.linalg.vector_norm(self.framing.cut(signal), dim=-1) / math.sqrt(size),
-            *tops,
-            *valleys,
         ]
-        return torch.cat([torch.stack(values, dim=-1), self.mel.filterbank(power)], dim=-1).mT
+        levels = extremes(spectrum, self.bands) @ self.averages.to(spectrum.dtype)
+        return torch.cat([torch.stack(values, dim=-1), levels, self.mel.filterbank(power)], dim=-1).mT
 
     def _edge_crossings(self, waveforms: Tensor, lengths: Tensor, frames: Tensor) -> Tensor:
         """The crossings per frame that arise between a clip and the zeros around it, where librosa repeats its ends."""
@@ -145,9 +147,10 @@ class NineFeatures(AudioFeaturizer):
         return ((negative * (last + 1 - first)).sum(1).to(waveforms.dtype) / frames)[:, None, None]
 
 
-def _extremes(band: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The means of the `count` largest and of the `count` smallest values."""
-    if count == 1:
-        return band.amax(-1), band.amin(-1)
-    ordered = ascending(band)
-    return ordered[..., -count:].mean(-1), ordered[..., :count].mean(-1)
+def _flatness(spectrum: Tensor) -> Tensor:
+    """The geometric over the arithmetic mean of the power, from 4k + 1 magnitudes."""
+    floored, bins = spectrum.clamp(min=_LEAST_MAGNITUDE), spectrum.shape[-1]
+    # Logarithms are the slow part, and a product of four magnitudes still fits a float32.
+    first, second, third, fourth = floored[..., 1:].chunk(4, dim=-1)
+    logarithms = (first * second).mul_(third).mul_(fourth).log_().sum(-1) + floored[..., 0].log()
+    return (logarithms * (2 / bins)).exp() * bins / torch.linalg.vector_norm(floored, dim=-1).square()

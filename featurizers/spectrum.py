@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +11,7 @@ TINY = 1e-15
 """The least divisor. Its square is a normal float32, so the gradient of a ratio stays finite on silence."""
 
 # One product per group of filters skips the zeros around them. Below this many weights, a call costs more than that.
-_WEIGHTS_PER_GROUP = 16_384
+_WEIGHTS_PER_GROUP = 32_768
 
 
 def power_spectrum(frames: Tensor) -> Tensor:
@@ -28,23 +27,17 @@ def magnitude(power: Tensor) -> Tensor:
     return safe_sqrt(power) * (power > 0) if power.requires_grad else power.sqrt()
 
 
-def ascending(values: Tensor) -> Tensor:
-    """The values, sorted along the last axis."""
-    if values.is_cpu and not values.requires_grad:
-        return torch.from_numpy(np.sort(values.numpy()))  # NumPy's sort is vectorised, and ten times as fast.
-    return values.sort().values
+def centroid_and_roll_off(spectrum: Tensor, share: float = 0.85) -> tuple[Tensor, Tensor]:
+    """The mean bin of `spectrum[..., bins]`, and the first at which its running sum reaches a share of the total.
 
-
-def roll_off(spectrum: Tensor, share: float = 0.85) -> Tensor:
-    """The first bin at which the running sum of `spectrum[..., bins]` reaches a share of its total."""
-    running = spectrum.detach().cumsum(-1)
-    return torch.searchsorted(running, share * running[..., -1:])[..., 0].to(spectrum.dtype)
-
-
-def flatness(spectrum: Tensor, floor: float) -> Tensor:
-    """The geometric over the arithmetic mean of `spectrum[..., bins]`, in which no bin counts as less than `floor`."""
-    floored = spectrum.clamp(min=floor)
-    return floored.log().mean(-1).exp() / floored.mean(-1)
+    Both are zero for a silent frame.
+    """
+    running = spectrum.cumsum(-1)
+    total = running[..., -1]
+    # Summation by parts gives the first moment from the running sum, which saves a pass.
+    centroid = (spectrum.shape[-1] * total - running.sum(-1)) / total.clamp(min=TINY)
+    roll_off = torch.searchsorted(running.detach(), share * total.detach()[..., None])
+    return centroid, roll_off[..., 0].to(spectrum.dtype)
 
 
 def decibels(power: Tensor, top_db: float | None = 80.0) -> Tensor:
@@ -52,10 +45,9 @@ def decibels(power: Tensor, top_db: float | None = 80.0) -> Tensor:
 
     This is librosa's `power_to_db` for each clip. Padding must be zero, so that it cannot be the peak.
     """
-    floor = power.new_full((), 1e-10)
     if top_db is not None:
-        floor = torch.maximum(power.amax((1, 2), keepdim=True) * 10 ** (-top_db / 10), floor)
-    return torch.maximum(power, floor).log_().mul_(10 / math.log(10))
+        power = torch.maximum(power, power.amax((1, 2), keepdim=True) * 10 ** (-top_db / 10))
+    return power.clamp(min=1e-10).log_().mul_(10 / math.log(10))
 
 
 def dct_basis(outputs: int, inputs: int) -> Tensor:
@@ -67,31 +59,28 @@ def dct_basis(outputs: int, inputs: int) -> Tensor:
 
 
 class Filterbank(nn.Module):
-    """Weighted sums of bins, from `[..., bins]` to `[..., filters]`, given `weights[filters, bins]`.
+    """Weighted sums of bins, from `[..., bins]` to `[..., filters]`, given `weights[filters, bins]`."""
 
-    Trainable weights may spread to any bin, and count as zero where they turn negative.
-    """
-
-    weights: Tensor
-
-    def __init__(self, weights: Tensor, trainable: bool = False) -> None:
+    def __init__(self, weights: Tensor) -> None:
         super().__init__()
-        self.groups: list[tuple[slice, slice]] = []
-        if trainable:
-            self.weights = nn.Parameter(weights.T.contiguous())
-            return
-        self.register_buffer("weights", weights.T.contiguous(), persistent=False)
-        size = math.ceil(len(weights) / max(weights.numel() // _WEIGHTS_PER_GROUP, 1))
-        for first in range(0, len(weights), size):
-            used = weights[first : first + size].any(0).nonzero()[:, 0].tolist() or [0]
-            self.groups.append((slice(used[0], used[-1] + 1), slice(first, first + size)))
+        self.spans: dict[str, slice] = {}
+        for index, group in enumerate(weights.chunk(max(weights.numel() // _WEIGHTS_PER_GROUP, 1))):
+            used = group.any(0).nonzero()[:, 0].tolist() or [0]
+            span = self.spans[f"group_{index}"] = slice(used[0], used[-1] + 1)
+            self.register_buffer(f"group_{index}", group[:, span].T.contiguous(), persistent=False)
 
     def forward(self, spectrum: Tensor) -> Tensor:
-        weights = self.weights.to(spectrum.dtype)
-        if not self.groups:
-            return spectrum @ weights.clamp(min=0)
-        if len(self.groups) == 1 or not spectrum.is_cpu or spectrum.requires_grad:
-            return spectrum @ weights
         rows = spectrum.flatten(0, -2)
-        sums = [rows[:, bins].mm(weights[bins, filters]) for bins, filters in self.groups]
-        return torch.cat(sums, dim=1).unflatten(0, spectrum.shape[:-1])
+        sums = [rows[:, span].mm(getattr(self, name).to(rows.dtype)) for name, span in self.spans.items()]
+        return (torch.cat(sums, dim=1) if len(sums) > 1 else sums[0]).view(*spectrum.shape[:-1], -1)
+
+
+class TrainableFilterbank(nn.Module):
+    """A `Filterbank` whose weights may spread to any bin. Negative ones count as zero, so power stays positive."""
+
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(weights)
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        return spectrum @ self.weights.to(spectrum.dtype).clamp(min=0).T
