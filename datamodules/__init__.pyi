@@ -1,0 +1,9 @@
+from .batches import Batch as Batch
+from .corpus import Corpus as Corpus
+from .corpus import load_corpus as load_corpus
+from .datamodule import AudioDataModule as AudioDataModule
+from .decoding import Clip as Clip
+from .decoding import decode as decode
+from .features import FeatureSet as FeatureSet
+from .splits import make_split as make_split
+from .table import read_data as read_data

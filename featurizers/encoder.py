@@ -97,7 +97,9 @@ class SpeechEncoder(AudioFeaturizer):
             waveforms, lengths = self.volume.compute(waveforms, lengths)
         parts, counts = [], []
         for start in range(0, waveforms.shape[1], self.window):
-            taps, frames = self.encode(waveforms[:, start : start + self.window], (lengths - start).clamp(0, self.window))
+            taps, frames = self.encode(
+                waveforms[:, start : start + self.window], (lengths - start).clamp(0, self.window)
+            )
             frames = frames * (lengths > start) if start else frames
             parts.append(torch.cat(taps, -1).mT if self.pooling == "none" else _moments(taps, frames))
             counts.append(frames)

@@ -68,7 +68,9 @@ class _Block(nn.Module):
         self.contract = weights.linear(f"{name}.fc2")
 
     def forward(self, states: Tensor, mask: Tensor | None, finish: bool) -> dict[str, Tensor]:
-        query, key, value = self.qkv(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = (
+            self.qkv(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
         attended = nn.functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
         states = states + self.merge(attended)
         hidden = nn.functional.gelu(self.expand(self.hidden_norm(states)))

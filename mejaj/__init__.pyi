@@ -1,0 +1,9 @@
+from . import datamodules as datamodules
+from . import featurizers as featurizers
+from . import zoo as zoo
+from .core.errors import MejajError as MejajError
+from .training.api import check as check
+from .training.api import evaluate as evaluate
+from .training.api import featurize as featurize
+from .training.api import train as train
+from .zoo.loading import load as load

@@ -1,0 +1,12 @@
+from .loading import load as load
+from .model import Model as Model
+from .modules.ensemble import SoftVotingEnsemble as SoftVotingEnsemble
+from .modules.supervised import Classifier as Classifier
+from .modules.supervised import MultiLabelClassifier as MultiLabelClassifier
+from .modules.supervised import Regressor as Regressor
+from .networks.attention import AttentionHead as AttentionHead
+from .networks.base import Network as Network
+from .networks.linear import LinearHead as LinearHead
+from .predictor import Prediction as Prediction
+from .predictor import Predictor as Predictor
+from .vote import SoftVote as SoftVote

@@ -1,1 +1,16 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that help and mistakes answer at once."""
+
+import sys
+
+
+def main() -> None:
+    """Run `mejaj`. A user's mistake exits with status 2 and no traceback."""
+    from mejaj.cli.commands import app
+    from mejaj.core.errors import MejajError
+    from mejaj.core.escaping import terminal_text
+
+    try:
+        app()
+    except (MejajError, OSError) as error:
+        print(terminal_text(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2)

@@ -108,13 +108,10 @@ def _built(value: Any) -> Any:
 def options_of(kind: registry.Kind, name: str) -> type[Strict]:
     """The schema of one component's options."""
     fields: dict[str, Any] = {}
-    for node in registry.definition(kind, name).body:
-        if isinstance(node, ast.FunctionDef) and node.name == "__init__":
-            for argument, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True):
-                # The text evaluated is the registered class's own annotation, never anything from a user's file.
-                annotation = eval(ast.unparse(argument.annotation or ast.Name("object")), dict(_ANNOTATIONS))
-                value = ... if default is None else ast.literal_eval(default)
-                fields[argument.arg] = (annotation, pydantic.Field(value, validate_default=True))
+    for key, annotation, default in registry.declared_options(kind, name):
+        value = ... if default is None else ast.literal_eval(default)
+        # The text evaluated is the registered class's own annotation, never anything from a user's file.
+        fields[key] = (eval(ast.unparse(annotation), dict(_ANNOTATIONS)), pydantic.Field(value, validate_default=True))
     return pydantic.create_model(name, __base__=Strict, **fields)
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+import mejaj.recipes
 from mejaj.core.errors import RecipeError, suggest
 
 Kind = Literal["featurizer", "transform", "network"]
@@ -52,6 +53,12 @@ REGISTRY: dict[Kind, dict[str, str]] = {
 }
 
 
+def builtin_recipes() -> dict[str, Path]:
+    """The recipes that ship, by `folder/name`."""
+    files = sorted(Path(mejaj.recipes.__file__).parent.glob("*/*.yaml"))
+    return {f"{path.parent.name}/{path.stem}": path for path in files}
+
+
 def _location(kind: Kind, name: str) -> tuple[str, str]:
     if name not in REGISTRY[kind]:
         raise RecipeError(f"There is no {kind} named '{name}'. {suggest(name, REGISTRY[kind])}")
@@ -84,3 +91,13 @@ def definition(kind: Kind, name: str) -> ast.ClassDef:
         raise RecipeError(f"The {kind} '{name}' is registered in {module}, which is not installed.")
     tree = ast.parse(Path(spec.origin).read_text(encoding="utf-8"))
     return next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == attribute)
+
+
+def declared_options(kind: Kind, name: str) -> list[tuple[str, ast.expr, ast.expr | None]]:
+    """The name, annotation and default of each keyword-only parameter of a registered class's own `__init__`."""
+    return [
+        (argument.arg, argument.annotation or ast.Name("object"), default)
+        for node in definition(kind, name).body
+        if isinstance(node, ast.FunctionDef) and node.name == "__init__"
+        for argument, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+    ]

@@ -1,0 +1,147 @@
+"""From one source's own columns to the standard ones: id, audio, speaker, group, start, end, channel and split."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from mejaj.core.errors import DataError, some
+from mejaj.core.schema import DataOptions
+from mejaj.core.task import TRAITS, canonical
+from mejaj.datamodules.hub import audio_path
+from mejaj.datamodules.sources import Source
+from mejaj.datamodules.tables import numbers
+
+_ALIASES = {
+    "audio": (
+        "audio",
+        "path",
+        "file",
+        "filename",
+        "filepath",
+        "audiopath",
+        "audiofile",
+        "audiofilepath",
+        "wav",
+        "clip",
+    ),
+    "label": ("label", "labels", "emotion", "class"),
+    "speaker": ("speaker", "speakerid", "speakername", "spk", "spkid", "actor", "actorid", "clientid"),
+    **{name: (name,) for name in ("id", "group", "language", "text", "start", "end", "channel", "split", *TRAITS)},
+}
+
+
+def _find(source: Source, names: Iterable[str]) -> str | None:
+    """The column with the first of these names, whatever its case, spaces and underscores."""
+    columns = {re.sub(r"[ _-]", "", canonical(column)): column for column in source.rows}
+    plain = (re.sub(r"[ _-]", "", canonical(name)) for name in names)
+    return next((columns[name] for name in plain if name in columns), None)
+
+
+def _require(source: Source, names: Iterable[str], what: str, key: str) -> str:
+    if column := _find(source, names):
+        return column
+    raise DataError(
+        f"{source.name} has no {what}. Its columns are {some(list(source.rows), 30)}. Name one with {key}=COLUMN."
+    )
+
+
+def refuse_rows(name: str, bad: pd.Series, problem: str) -> None:
+    """Raise if any row is marked, naming the rows."""
+    if bad.any():
+        raise DataError(f"{name}, row {some(list(bad.index[bad]))}: {problem}")
+
+
+def _label_columns(source: Source, options: DataOptions, targets: Iterable[str]) -> dict[str, str]:
+    """The source's label columns and their standard names."""
+    if options.label:
+        found = [_require(source, [name], f"column '{name}'", "label") for name in options.label]
+        return dict(zip(found, options.label, strict=True))
+    if known := {column: name for name in targets if (column := _find(source, [name]))}:
+        return known
+    traits = {column: trait for trait in TRAITS if (column := _find(source, [trait]))}
+    if traits and not _find(source, _ALIASES["label"]):
+        return traits
+    return {_require(source, _ALIASES["label"], "label column", "label"): "label"}
+
+
+def _locate(folder: Path, written: str) -> str:
+    """A table's path, which may come from Windows, or from macOS, which decomposes accented letters."""
+    path = written.replace("\\", "/")
+    forms = (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD")))
+    places = [base / Path(form).expanduser() for base in (folder, Path.cwd()) for form in forms]
+    return os.fspath(next((place for place in places if os.path.exists(place)), places[0]))  # noqa: PTH110
+
+
+def _speakers(source: Source, rule: str, paths: pd.Series) -> pd.Series:
+    if column := _find(source, [rule]):
+        return source.rows[column]
+    if rule == "folder":
+        return paths.map(lambda path: Path(path).parent.name)
+    if "(" not in rule:
+        raise DataError(
+            f"{source.name} has no column '{rule}'. Give speaker= one of its columns ({some(list(source.rows), 30)}), "
+            r"'folder', or a pattern with a group, such as 'speaker=^(\w+?)_'."
+        )
+    try:
+        pattern = re.compile(rule)
+    except re.error as error:
+        raise DataError(f"speaker={rule} is not a valid pattern: {error}.") from None
+    names = [Path(path).name for path in paths]
+    if unmatched := [name for name in names if not pattern.search(name)]:
+        raise DataError(f"speaker={rule} does not match {some(unmatched, 5)}. Change the pattern or the names.")
+    matches = [pattern.search(name) for name in names]
+    return pd.Series([match[min(pattern.groups, 1)] for match in matches if match], paths.index, dtype=object)
+
+
+def _segments(name: str, rows: pd.DataFrame) -> None:
+    for column in {"start", "end", "channel"} & set(rows):
+        values = numbers(rows[column])
+        unit = "a channel's number, from 0" if column == "channel" else "a number of seconds"
+        fraction = (values % 1 != 0) & (column == "channel")
+        refuse_rows(name, rows[column].notna() & (~(values >= 0) | fraction), f"{column} must be {unit}.")
+        rows[column] = values
+    if "end" in rows:
+        refuse_rows(
+            name, rows["end"] <= (rows["start"].fillna(0) if "start" in rows else 0), "end must be after start."
+        )
+
+
+def standardize(source: Source, options: DataOptions, targets: Iterable[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The source's rows under the standard column names, and the names of its label columns."""
+    names = {column: name for name, aliases in _ALIASES.items() if (column := _find(source, aliases))}
+    asked = [options.audio] if options.audio else _ALIASES["audio"]
+    chosen = {_require(source, asked, "column of audio paths", "audio"): "audio"}
+    labels = _label_columns(source, options, targets)
+    rows = source.rows.rename(columns=names)
+    for column, name in (chosen | labels).items():
+        rows[name] = source.rows[column]
+    for name in ("audio", *labels.values()):
+        refuse_rows(source.name, rows[name].isna(), f"{name} is empty. Fill it in, or delete the row.")
+
+    written = rows["audio"].map(audio_path)
+    refuse_rows(source.name, ~written.map(lambda path: isinstance(path, str)), "audio is neither a path nor audio.")
+    rows["audio"] = [_locate(source.folder, path) for path in written]
+    if options.speaker and (source.corpus is None or _find(source, [options.speaker])):
+        rows["speaker"] = _speakers(source, options.speaker, rows["audio"])
+    for name in {"speaker", "group"} & set(rows):
+        if rows[name].isna().all():
+            del rows[name]
+    if "speaker" in rows:
+        refuse_rows(source.name, rows["speaker"].isna(), "speaker is empty. Fill it in, or delete the row.")
+    _segments(source.name, rows)
+
+    if "id" in rows:
+        refuse_rows(source.name, rows["id"].isna(), "id is empty. Fill it in, or remove the column.")
+        twice = rows.duplicated(["id", "split"] if "split" in rows else "id", keep=False)
+        refuse_rows(source.name, twice, "the id is not unique. If it names speakers, rename the column to speaker.")
+    else:
+        rows["id"] = [_relative(path, source.folder) for path in rows["audio"]]
+    return rows, list(labels.values())
+
+
+def _relative(path: str, folder: Path) -> str:
+    return Path(path).relative_to(folder).as_posix() if Path(path).is_relative_to(folder) else Path(path).name

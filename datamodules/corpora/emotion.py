@@ -1,0 +1,82 @@
+"""Acted emotion corpora, which carry their labels in the file names."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from mejaj.core.errors import DataError, some
+from mejaj.datamodules.folders import file_rows
+
+_Fields = dict[str, str]
+
+
+def _read(folder: Path, corpus: str, pattern: str, fields: Callable[[re.Match[str], Path], _Fields]) -> pd.DataFrame:
+    """Rows for files whose stems match `pattern`. Mirrors hold some files twice, so a speaker's stem counts once."""
+    rows, strangers = {}, []
+    for row in file_rows(folder).to_dict("records"):
+        path = Path(row["audio"])
+        if match := re.fullmatch(pattern, path.stem.strip(), re.IGNORECASE):
+            found = fields(match, path)
+            rows.setdefault((found["speaker"], path.stem), row | found)
+        else:
+            strangers.append(row["id"])
+    if strangers:
+        raise DataError(
+            f"In {folder}, these files are not named as in {corpus}: {some(strangers, 5)}. "
+            "Check that this is the right corpus, and move other audio out of its folder."
+        )
+    return pd.DataFrame(list(rows.values()))
+
+
+def _actor(number: str) -> _Fields:
+    return {"speaker": number.zfill(2), "gender": "male" if int(number) % 2 else "female"}
+
+
+def read_ravdess(folder: Path) -> pd.DataFrame:
+    """`Actor_01/03-01-05-02-01-01-01`: modality, channel, emotion, intensity, statement, repetition, actor."""
+    emotions = ("neutral", "calm", "happy", "sad", "angry", "fear", "disgust", "surprise")
+
+    def fields(match: re.Match[str], path: Path) -> _Fields:
+        return {"label": emotions[int(match[1]) - 1], "group": match[2], "language": "en", **_actor(match[3])}
+
+    # Two statements and two repetitions: BanglaSER has three of each, so it is refused instead of misread.
+    return _read(folder, "RAVDESS", r"0[1-3]-0[12]-0([1-8])-0[12]-(0[12])-0[12]-(\d\d)", fields)
+
+
+def read_banglaser(folder: Path) -> pd.DataFrame:
+    """`Actor 01/03-01-03-02-01-01-01`: RAVDESS's seven fields, with other codes for the emotions."""
+    emotions = ("happy", "sad", "angry", "surprise", "neutral")
+
+    def fields(match: re.Match[str], path: Path) -> _Fields:
+        # One official file names the wrong actor, so the folder is believed first.
+        actor = re.fullmatch(r"actor[ _]*(\d+)", path.parent.name, re.IGNORECASE)
+        speaker = _actor(actor[1] if actor else match[3])
+        return {"label": emotions[int(match[1]) - 1], "group": match[2], "language": "bn", **speaker}
+
+    return _read(folder, "BanglaSER", r"\d\d-\d\d-0([1-5])-\d\d-(\d\d)-\d\d-(\d\d)", fields)
+
+
+def read_emodb(folder: Path) -> pd.DataFrame:
+    """`wav/03a01Fa`: speaker, sentence, the emotion's German initial, take."""
+    emotions = {"W": "angry", "L": "bored", "E": "disgust", "A": "fear", "F": "happy", "T": "sad", "N": "neutral"}
+
+    def fields(match: re.Match[str], path: Path) -> _Fields:
+        gender = "male" if match[1] in ("03", "10", "11", "12", "15") else "female"
+        label = emotions[match[3].upper()]
+        return {"label": label, "speaker": match[1], "group": match[2], "language": "de", "gender": gender}
+
+    return _read(folder, "EMO-DB", r"(\d\d)([ab]\d\d)([WLEAFTN])[a-z]", fields)
+
+
+def read_subesco(folder: Path) -> pd.DataFrame:
+    """`F_02_MONIKA_S_1_NEUTRAL_5`: gender, number, name, sentence, emotion, take. One name ends in a stray `]`."""
+
+    def fields(match: re.Match[str], path: Path) -> _Fields:
+        speaker = match[1].upper() + match[2].zfill(2)
+        gender = "male" if speaker[0] == "M" else "female"
+        return {"label": match[4].lower(), "speaker": speaker, "group": match[3], "language": "bn", "gender": gender}
+
+    pattern = r"([FM])_(\d+)_.+_S_(\d+)_(ANGRY|DISGUST|FEAR|HAPPY|NEUTRAL|SAD|SURPRISE)_\d+\]?"
+    return _read(folder, "SUBESCO", pattern, fields)

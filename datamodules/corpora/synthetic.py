@@ -1,0 +1,46 @@
+"""A small synthetic corpus for the demo and the tests. Scores on it say nothing about real speech."""
+
+import wave
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mejaj.core.files import new_folder
+from mejaj.datamodules.folders import read_class_folders
+
+RATE = 16_000
+
+# Pitch against the speaker's own, syllables a second, and how steeply the harmonics fade.
+_MOODS = {"angry": (1.3, 6.0, 0.5), "happy": (1.5, 4.5, 1.1), "sad": (0.85, 2.0, 1.9)}
+
+
+def synthetic_clip(label: str, speaker: int, take: int = 0) -> np.ndarray:
+    """About a second of buzzing syllables at 16 kHz, the same for the same arguments."""
+    pitch, pace, fade = _MOODS[label]
+    random = np.random.default_rng([speaker, take, list(_MOODS).index(label)])
+    time = np.arange(int(RATE * random.uniform(0.7, 1.4))) / RATE
+    hertz = (100 + 15 * (speaker % 8)) * pitch * (1 + 0.06 * np.sin(2 * np.pi * random.uniform(1, 3) * time))
+    harmonics = np.arange(1, 21)[:, None]
+    voice = (np.sin(2 * np.pi * harmonics * hertz.cumsum() / RATE) / harmonics ** (fade + random.normal(0, 0.1))).sum(0)
+    voice *= np.sin(np.pi * pace * time) ** 2
+    return random.uniform(0.2, 0.6) * (voice / np.abs(voice).max() + random.normal(0, 0.003, len(time)))
+
+
+def write_synthetic(folder: Path, speakers: int = 6, takes: int = 4) -> None:
+    """Write WAV files named like `angry/s1_1.wav`, for speaker 1 and take 1."""
+    with new_folder(folder) as partial:
+        for label in _MOODS:
+            (partial / label).mkdir()
+            for speaker, take in np.ndindex(speakers, takes):
+                with wave.open(str(partial / label / f"s{speaker + 1}_{take + 1}.wav"), "wb") as file:
+                    file.setparams((1, 2, RATE, 0, "NONE", ""))
+                    file.writeframes((synthetic_clip(label, speaker, take) * 32767).astype(np.int16).tobytes())
+
+
+def read_synthetic(folder: Path) -> pd.DataFrame:
+    """The synthetic corpus in a folder, where it is first written if the folder does not exist."""
+    if not folder.exists():
+        write_synthetic(folder)
+    rows = read_class_folders(folder)
+    return rows.assign(speaker=[Path(name).stem.split("_")[0] for name in rows["id"]])

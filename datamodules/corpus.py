@@ -1,0 +1,88 @@
+"""A table whose audio has been checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mejaj.core.console import say
+from mejaj.core.errors import AudioError, DataError, some
+from mejaj.core.schema import DataOptions
+from mejaj.core.task import Task
+from mejaj.datamodules.decoding import Clip
+from mejaj.datamodules.scanning import Scan, scan
+from mejaj.datamodules.sources import Data
+from mejaj.datamodules.table import Table, read_data
+
+
+def _column(table: Table, name: str) -> list:
+    if name not in table.dataset.column_names:
+        return [None] * len(table.dataset)
+    return table.dataset.with_format("arrow")[:][name].to_pylist()
+
+
+def _clips(table: Table) -> list[Clip]:
+    rows = zip(*(_column(table, name) for name in ("audio", "start", "end", "channel")), strict=True)
+    return [Clip(path, start, end, None if channel is None else int(channel)) for path, start, end, channel in rows]
+
+
+@dataclass(frozen=True)
+class Corpus(Table):
+    """A `Table` with a `Scan` for each row."""
+
+    scans: list[Scan]
+    notes: tuple[str, ...] = ()
+    """What a reader of the scores should know, such as that clips were left out."""
+
+    def __len__(self) -> int:
+        return len(self.scans)
+
+    def column(self, name: str) -> np.ndarray | None:
+        """A text column, or None unless every row has a value in it."""
+        values = _column(self, name)
+        return None if None in values else np.array(values, dtype=object)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return _column(self, "id")
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return _clips(self)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Class numbers `[rows]`, or values `[rows, targets]`."""
+        if self.task.kind == "classes":
+            places = {label: place for place, label in enumerate(self.task.labels)}
+            return np.array([places[label] for label in _column(self, "label")], dtype=np.int64)
+        return np.array([_column(self, label) for label in self.task.labels], dtype=np.float64).T
+
+    def select(self, rows: Sequence[int], labels: Sequence[str] | None = None) -> "Corpus":
+        """Some of the rows, and of the labels if given."""
+        task = Task(kind=self.task.kind, labels=tuple(labels)) if labels else self.task
+        return replace(self, dataset=self.dataset.select(rows), scans=[self.scans[row] for row in rows], task=task)
+
+
+def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
+    """The rows whose audio can be used, and what is wrong with the others."""
+    results = scan(_clips(table))
+    good = [row for row, result in enumerate(results) if isinstance(result, Scan)]
+    dataset = table.dataset if len(good) == len(results) else table.dataset.select(good)
+    corpus = Corpus(dataset, table.task, table.sources, [result for result in results if isinstance(result, Scan)])
+    return corpus, [result for result in results if isinstance(result, AudioError)]
+
+
+def load_corpus(data: Data | Sequence[Data], options: DataOptions | None = None, targets: Sequence[str] = ()) -> Corpus:
+    """Read DATA and decode every clip once. Unusable files are an error unless `skip_unreadable` is set."""
+    corpus, faults = check_audio(read_data(data, options, targets))
+    if faults:
+        listed = f"{len(faults)} of {len(faults) + len(corpus)} clips cannot be used:\n{some(faults, 20, chr(10))}\n"
+        if not (options and options.skip_unreadable and len(corpus)):
+            raise DataError(listed + "Mend them, or add skip_unreadable=true to go on without them.")
+        say(listed + "They are left out.")
+        corpus = replace(corpus, notes=(f"{len(faults)} unreadable or silent clip(s) were left out.",))
+        if corpus.task.kind == "classes":
+            corpus = corpus.select(range(len(corpus)), [corpus.task.labels[i] for i in np.unique(corpus.targets)])
+    return corpus

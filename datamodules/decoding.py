@@ -1,0 +1,149 @@
+"""From an audio file of any common format to mono samples, through PyAV."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from mejaj.core.errors import AudioError
+from mejaj.datamodules.truncation import check_container, check_length
+
+LONGEST_CLIP = 600
+"""Seconds of audio that are held at once. Training refuses a longer clip; prediction scores it piece by piece."""
+
+RATES = range(1000, 768_001)
+
+# Twice the range of 16-bit dither, which is all that a muted microphone records.
+_SILENCE = 4 / 32768
+
+_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A file, or the part of it from `start` to `end` seconds, with its channels averaged or one `channel` (from 0)."""
+
+    path: str
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+
+    def __str__(self) -> str:
+        if self.start is None and self.end is None:
+            return self.path
+        return f"{self.path} ({self.start or 0:g} s to {'the end' if self.end is None else f'{self.end:g} s'})"
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    """Whether samples are missing, constant or no more than dither."""
+    return not samples.size or bool(np.ptp(samples) < _SILENCE)
+
+
+def check_samples(samples: np.ndarray, rate: int, name: object) -> None:
+    """Raise if samples cannot be a recording."""
+    if rate not in RATES:
+        raise AudioError(f"{name} has a sample rate of {rate} Hz. Rates from {RATES[0]} to {RATES[-1]} Hz are read.")
+    # Floating-point files are sometimes saved on the scale of 32-bit integers; a larger value is damage.
+    if samples.size and not (samples.min() >= -(2.0**32) and samples.max() <= 2.0**32):
+        raise AudioError(f"{name} holds samples that are NaN or infinite. Export it again.")
+
+
+def no_signal(name: object) -> AudioError:
+    """The error for a silent or empty recording."""
+    return AudioError(f"{name} has no signal: it is silent or empty. Check the recording.")
+
+
+def _mono(frame: av.AudioFrame, clip: Clip) -> np.ndarray:
+    channels = frame.layout.nb_channels
+    if clip.channel is not None and clip.channel >= channels:
+        raise AudioError(f"{clip} has {channels} channel(s), counted from 0, so it has no channel {clip.channel}.")
+    dtype = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
+    if frame.format.is_planar:
+        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]
+    else:
+        rows = list(np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)
+    rows = rows if clip.channel is None else [rows[clip.channel]]
+    samples = rows[0].astype(np.float32)
+    for row in rows[1:]:
+        samples += row
+    if dtype.kind == "u":
+        samples -= 128 * len(rows)
+    samples *= 1 / len(rows) / (1 if dtype.kind == "f" else 2 ** (8 * dtype.itemsize - 1))
+    return samples
+
+
+def _frames(clip: Clip) -> Iterator[tuple[np.ndarray, int]]:
+    """The clip's samples and their rate, one codec frame at a time."""
+    # The whitelist keeps a playlist that is named like audio from reaching the network.
+    options = {"protocol_whitelist": "file"}
+    with av.open(os.fspath(Path(clip.path).absolute()), options=options, metadata_errors="ignore") as container:
+        if not container.streams.audio or container.streams.audio[0].codec_context is None:
+            raise AudioError(f"{clip} holds no audio that can be decoded. Convert it to WAV or FLAC.")
+        stream = container.streams.audio[0]
+        stream.codec_context.thread_count = 1
+        start, origin, tick = clip.start or 0.0, stream.start_time or 0, stream.time_base or 1
+        position: float | None = 0.0
+        if start > 2:
+            # Lossy codecs need a run-up before their output is right.
+            container.seek(origin + int((start - 1) / tick), stream=stream)
+            position = None
+        for frame in container.decode(stream):
+            rate = frame.sample_rate
+            if position is None:
+                position = float(((frame.pts or 0) - origin) * tick)
+            first = max(round((start - position) * rate), 0)
+            last = frame.samples if clip.end is None else round((clip.end - position) * rate)
+            position += frame.samples / rate
+            if first < min(last, frame.samples):
+                yield _mono(frame, clip)[first:last], rate
+            if last < frame.samples:
+                return
+        check_length(container, position or 0.0, clip.path)
+        if max(start, (clip.end or 0.0) - 0.25) > (position or 0.0):
+            raise AudioError(f"{clip} goes past the end of the file. Give start and end in seconds.")
+
+
+def pieces(clip: Clip) -> Iterator[tuple[np.ndarray, int]]:
+    """A clip as mono float32 samples with their rate, in pieces of about `LONGEST_CLIP` seconds at most."""
+    blocks: list[np.ndarray] = []
+    held = rate = 0
+
+    def piece() -> tuple[np.ndarray, int]:
+        samples = np.concatenate(blocks)
+        blocks.clear()
+        check_samples(samples, rate, clip)
+        return samples, rate
+
+    try:
+        check_container(clip.path)
+        for block, block_rate in _frames(clip):
+            if blocks and (block_rate != rate or held >= LONGEST_CLIP * rate):
+                yield piece()
+                held = 0
+            blocks.append(block)
+            held, rate = held + len(block), block_rate
+    except FileNotFoundError:
+        raise AudioError(f"{clip} does not exist. Check the path.") from None
+    except (av.FFmpegError, OSError) as error:
+        raise AudioError(
+            f"{clip} cannot be decoded ({error.strerror}). It is damaged, cut short or not audio: replace or remove it."
+        ) from None
+    if blocks:
+        yield piece()
+
+
+def decode(clip: Clip) -> tuple[np.ndarray, int]:
+    """A whole clip that holds a signal, as mono float32 samples with their rate."""
+    stream = pieces(clip)
+    samples, rate = next(stream, (np.zeros(0), 0))
+    if next(stream, None) is not None:
+        raise AudioError(
+            f"{clip} is longer than {LONGEST_CLIP} s or changes its sample rate. "
+            "Cut it into clips, for instance with start and end columns in a table."
+        )
+    if is_silent(samples):
+        raise no_signal(clip)
+    return samples, rate

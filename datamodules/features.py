@@ -1,0 +1,109 @@
+"""A corpus's input to one featurizer: cached features if it is frozen, waveforms if it is trained."""
+
+import importlib.metadata
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mejaj.core.console import progress
+from mejaj.core.errors import AudioError
+from mejaj.datamodules.batches import audio_key, by_length, feature_key, pad
+from mejaj.datamodules.cache import Store, key_of
+from mejaj.datamodules.corpus import Corpus
+from mejaj.datamodules.decoding import decode
+from mejaj.datamodules.recordings import batch_seconds, default_device
+from mejaj.featurizers.base import AudioFeaturizer, RandomTransform, WaveformTransform
+from mejaj.featurizers.frozen import HAS_INT8
+from mejaj.featurizers.resampling import resample
+from mejaj.featurizers.threads import map_on_cores
+
+_BYTES_IN_MEMORY = 128 << 20
+
+
+class FeatureSet:
+    """Each clip, and a seeded copy of it for each chain of transforms in `augment`. Copy 0 is the clip itself.
+
+    Cached features are keyed by the audio's samples, the featurizer's settings and weights, the arithmetic of the
+    device, the package's version and, for a copy, its transforms and seed.
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        featurizer: AudioFeaturizer,
+        augment: Sequence[Sequence[WaveformTransform]] = (),
+        seed: int = 0,
+        device: torch.device | None = None,
+    ) -> None:
+        self.corpus, self.featurizer, self.device = corpus, featurizer, device or default_device()
+        self.chains = [[], *augment]
+        self.cached = not featurizer.trainable
+        self.key = feature_key(featurizer) if self.cached else audio_key(featurizer.sample_rate)
+        arithmetic = (self.device.type, HAS_INT8, importlib.metadata.version("mejaj"))
+        self.store = Store("features", key_of(self.key, arithmetic))
+        self.copy_keys = [
+            key_of([step.spec().model_dump(mode="json") for step in chain], copy, seed) if copy else ""
+            for copy, chain in enumerate(self.chains)
+        ]
+        self.seconds = np.array([scan.seconds for scan in corpus.scans])
+        self._held: dict[str, Tensor] = {}
+        self._bytes = 0
+
+    def _entry(self, row: int, copy: int) -> str:
+        digest = self.corpus.scans[row].digest
+        return key_of(digest, self.copy_keys[copy]) if copy else digest
+
+    def _waveforms(self, rows: Sequence[int], copy: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        decoded = (decode(self.corpus.clips[row]) for row in rows)
+        rate = self.featurizer.sample_rate
+        waveforms, lengths = pad(
+            [resample(torch.from_numpy(samples).to(device), own, rate) for samples, own in decoded]
+        )
+        for place, step in enumerate(self.chains[copy]):
+            seeds = [int(key_of(self._entry(row, copy), place)[:15], 16) for row in rows]
+            waveforms, lengths = step(waveforms, lengths, *([seeds] if isinstance(step, RandomTransform) else []))
+        return waveforms, lengths
+
+    def _extract(self, job: tuple[list[int], int]) -> int:
+        rows, copy = job
+        with torch.no_grad():
+            features, frames = self.featurizer(*self._waveforms(rows, copy, self.device))
+        for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
+            if not np.isfinite(values).all():
+                raise AudioError(f"{self.corpus.clips[row]} gives features that are not finite. Check the recording.")
+            self.store.put(self._entry(row, copy), features=values[:, :count])
+        return len(rows)
+
+    def prepare(self) -> None:
+        """Compute and store the features that the cache lacks."""
+        if not self.cached:
+            return
+        jobs = []
+        for copy in range(len(self.chains)):
+            entries = {self._entry(row, copy): row for row in range(len(self.corpus))}
+            missing = np.array([row for entry, row in entries.items() if entry not in self.store], dtype=int)
+            jobs += [(rows, copy) for rows in by_length(self.seconds, missing, 256, batch_seconds(self.device))]
+        if jobs:
+            for module in (self.featurizer, *(step for chain in self.chains for step in chain)):
+                module.to(self.device)
+            with progress("Computing features", sum(len(rows) for rows, _ in jobs)) as advance:
+                for done in map_on_cores(self._extract, jobs):
+                    advance(done)
+
+    def get(self, row: int, copy: int = 0) -> Tensor:
+        """Features `[C, frames]`, or a waveform `[T]` for a trainable featurizer."""
+        entry = self._entry(row, copy)
+        if entry in self._held:
+            return self._held[entry]
+        if not self.cached:
+            waveforms, lengths = self._waveforms([row], copy, torch.device("cpu"))
+            return waveforms[0, : int(lengths[0])]
+        while (stored := self.store.get(entry)) is None:
+            self._extract(([row], copy))
+        features = torch.from_numpy(stored["features"])
+        if self._bytes + features.nbytes <= _BYTES_IN_MEMORY:
+            self._held[entry] = features
+            self._bytes += features.nbytes
+        return features

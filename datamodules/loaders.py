@@ -1,0 +1,50 @@
+"""DataLoaders over a corpus's features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from mejaj.datamodules.batches import Batch, LengthSampler, pad
+from mejaj.datamodules.features import FeatureSet
+
+_BATCH_SECONDS = 600.0
+
+
+class _Items(Dataset):
+    """Rows and their copies, fetched a batch at a time."""
+
+    def __init__(self, sets: Sequence[FeatureSet], units: np.ndarray, rows: np.ndarray, copies: int) -> None:
+        self.sets, self.units = sets, units
+        self.rows, self.copies = np.tile(rows, copies), np.repeat(np.arange(copies), len(rows))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitems__(self, items: list[int]) -> Batch:
+        rows = self.rows[items]
+        pairs = list(zip(rows.tolist(), self.copies[items].tolist(), strict=True))
+        inputs = {source.key: pad([source.get(*pair) for pair in pairs]) for source in self.sets}
+        targets = torch.from_numpy(self.sets[0].corpus.targets[rows])
+        targets = targets.float() if targets.is_floating_point() else targets
+        return Batch(inputs, targets, torch.from_numpy(rows), torch.from_numpy(self.units[rows]))
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def make_loader(
+    features: Sequence[FeatureSet], rows: np.ndarray, units: np.ndarray, batch_size: int = 32, seed: int | None = None
+) -> DataLoader:
+    """`Batch`es of some rows. With a seed they are for training: shuffled, and with their augmented copies."""
+    sets = list({source.key: source for source in features}.values())
+    items = _Items(sets, units, rows, 1 if seed is None else len(sets[0].chains))
+    # Clip-level vectors need no padding, and sorting them would only tie batches to labels.
+    longest = int(sets[0].seconds.argmax())
+    vectors = all(source.cached and source.get(longest).shape[-1] == 1 for source in sets)
+    seconds = np.full(len(items), 1e-3) if vectors else sets[0].seconds[items.rows]
+    sampler = LengthSampler(seconds, batch_size, _BATCH_SECONDS, seed)
+    return DataLoader(items, batch_sampler=sampler, collate_fn=_as_it_is)

@@ -1,0 +1,177 @@
+"""Dividing a corpus for scoring. Identical audio never stands on both sides, whatever the split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from mejaj.core.corpora import CORPORA
+from mejaj.core.errors import DataError, some
+from mejaj.core.schema import SplitOptions
+from mejaj.datamodules.corpus import Corpus
+from mejaj.datamodules.folders import SPLIT_NAMES
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Row numbers. `validation` is the part of `train` that the data itself sets aside for early stopping, if any."""
+
+    train: np.ndarray
+    test: np.ndarray
+    validation: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    """Folds, and the name of the protocol that made them."""
+
+    protocol: str
+    folds: list[Fold]
+    units: np.ndarray
+    """A number for each row. Rows that share one also stay together in splits made inside a training fold."""
+
+
+def _codes(values: np.ndarray | list[str]) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _digests(corpus: Corpus) -> np.ndarray:
+    return _codes([scan.digest for scan in corpus.scans])
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Numbers that are equal for rows linked through either set of codes."""
+    size = 2 * len(first)
+    links = coo_array((np.ones(len(first)), (first, second + len(first))), shape=(size, size))
+    return _codes(connected_components(links, directed=False)[1][first])
+
+
+def natural_units(corpus: Corpus) -> tuple[str | None, np.ndarray]:
+    """What the rows are kept together by (speaker, group or None), and each row's unit."""
+    for name in ("speaker", "group"):
+        if (values := corpus.column(name)) is not None and len(set(values)) > 1:
+            return name, _joined(_codes(values), _digests(corpus))
+    # Parts of one recording share its voice and its room.
+    files = _joined(_codes([clip.path for clip in corpus.clips]), _digests(corpus))
+    return None, files if files.max() else _digests(corpus)
+
+
+def assign(corpus: Corpus, rows: np.ndarray, units: np.ndarray, shares: list[float], seed: int) -> np.ndarray:
+    """For each of `rows`, one of the parts whose sizes are `shares`, keeping units whole and classes in proportion.
+
+    Units are taken from the largest, in a seeded order among equals, and each goes to the part that most lacks its
+    classes. Unlike scikit-learn's splitters, this takes unequal shares and its result does not change with a version.
+    """
+    codes = _codes(units[rows])
+    classes = corpus.targets[rows] if corpus.task.kind == "classes" else np.zeros(len(rows), int)
+    counts = np.zeros((codes.max() + 1, classes.max() + 1))
+    np.add.at(counts, (codes, classes), 1)
+    portions = counts / counts.sum(0).clip(min=1)
+    order = np.random.RandomState(seed).permutation(len(counts))
+    order = order[np.argsort(-counts.sum(1)[order], kind="stable")]
+    held = np.zeros((len(shares), counts.shape[1]))
+    parts = np.empty(len(counts), int)
+    for unit in order:
+        fullness = np.round(held @ portions[unit] / shares, 12)
+        parts[unit] = np.lexsort((held.sum(1) / shares, fullness))[0]
+        held[parts[unit]] += portions[unit]
+    return parts[codes]
+
+
+def set_aside(corpus: Corpus, fold: Fold, units: np.ndarray, share: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A fold's training rows divided into rows to fit on and rows to validate on."""
+    if fold.validation is not None:
+        return np.setdiff1d(fold.train, fold.validation), fold.validation
+    held = assign(corpus, fold.train, units, [1 - share, share], seed) == 1
+    if not held.any():
+        raise DataError("Early stopping and fitted votes need two speakers in each training fold. Add speakers.")
+    return fold.train[~held], fold.train[held]
+
+
+def _from_parts(parts: np.ndarray) -> list[Fold]:
+    return [Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)]
+
+
+def _given(corpus: Corpus) -> list[Fold]:
+    if (names := corpus.column("split")) is not None:
+        sides = np.array([SPLIT_NAMES.get(name.lower(), name) for name in names])
+        if strange := sorted(set(sides) - set(SPLIT_NAMES.values())):
+            raise DataError(f"The split column holds {some(strange)}. Use train, validation and test.")
+        test = "test" if "test" in sides else "validation"
+        validation = np.flatnonzero(sides == "validation") if test == "test" and "validation" in sides else None
+        if "train" in sides and test in sides:
+            return [Fold(np.flatnonzero(sides != test), np.flatnonzero(sides == test), validation)]
+    elif (parts := corpus.column("fold")) is not None and len(set(parts)) > 1:
+        return _from_parts(_codes([part.zfill(9) for part in parts]))
+    raise DataError(
+        "split=given needs a split column with train or test in every row, and both in use, or a fold column."
+    )
+
+
+def _emobox(corpus: Corpus) -> list[Fold]:
+    name, speakers = corpus.sources[0].corpus, corpus.column("speaker")
+    if len(corpus.sources) > 1 or name is None or speakers is None or not CORPORA[name].emobox:
+        known = [f"{name}:PATH" for name, known in CORPORA.items() if known.emobox]
+        raise DataError(f"split=emobox is defined for {' or '.join(known)} alone. Use split=speaker.")
+    parts = {speaker: part for part, listed in enumerate(CORPORA[name].emobox) for speaker in listed.split()}
+    if differing := sorted(set(parts) ^ set(speakers)):
+        raise DataError(f"split=emobox needs exactly the speakers of {name}; these differ: {some(differing)}.")
+    return _from_parts(np.array([parts[speaker] for speaker in speakers]))
+
+
+def _without_copies(corpus: Corpus, fold: Fold) -> Fold:
+    """A fold that was fixed by others, less the training rows whose audio is also tested."""
+    digests = _digests(corpus)
+    train = fold.train[~np.isin(digests[fold.train], digests[fold.test])]
+    return Fold(train, fold.test, None if fold.validation is None else np.intersect1d(fold.validation, train))
+
+
+def _overlap(corpus: Corpus, folds: list[Fold]) -> str:
+    if (speakers := corpus.column("speaker")) is None:
+        return "speakers unknown"
+    shared = any(set(speakers[fold.train]) & set(speakers[fold.test]) for fold in folds)
+    return "speakers shared" if shared else "unheard speakers"
+
+
+def _draw(corpus: Corpus, options: SplitOptions) -> Split:
+    by, units = natural_units(corpus)
+    name, everything = options.split, np.arange(len(corpus))
+    if name in ("given", "emobox"):
+        folds = [_without_copies(corpus, fold) for fold in (_given if name == "given" else _emobox)(corpus)]
+        return Split(f"{'given split' if name == 'given' else 'EmoBox folds'}, {_overlap(corpus, folds)}", folds, units)
+    if name == "loso":
+        if by != "speaker":
+            raise DataError("split=loso needs two speakers or more. Name them with a speaker column or speaker=.")
+        return Split("leave one speaker out", _from_parts(units), units)
+    if name in ("random", "paper"):
+        by, units = None, _digests(corpus)
+    paper = options.paper if name == "paper" else None
+    count = paper.folds or 2 if paper else options.folds
+    shares = [paper.test_share, 1 - paper.test_share] if paper and paper.test_share else [1 / count] * count
+    folds = _from_parts(assign(corpus, everything, units, shares, options.seed))
+    if name == "holdout" or (paper and paper.test_share):
+        folds = folds[:1]
+    if by is None:
+        return Split(f"{'paper' if paper else 'random'} split, {_overlap(corpus, folds)}", folds, units)
+    return Split(f"{len(folds)} folds by {by}" if len(folds) > 1 else f"holdout by {by}", folds, units)
+
+
+def make_split(corpus: Corpus, options: SplitOptions | None = None) -> Split:
+    """Divide a corpus, and raise if some class could not be both learned and scored."""
+    split = _draw(corpus, options or SplitOptions())
+    if any(not len(fold.train) for fold in split.folds):
+        raise DataError("Nothing is left to train on: the clips are copies of each other, or too few. Add recordings.")
+    if corpus.task.kind != "classes":
+        return split
+    labels = np.array(corpus.task.labels)
+    if len(labels) < 2:
+        raise DataError(f"Every clip is labelled '{labels[0]}'. Add a second class.")
+    if not (sized := [fold for fold in split.folds if len(set(corpus.targets[fold.train])) < len(labels)]):
+        return split
+    absent = sorted({label for fold in sized for label in np.delete(labels, corpus.targets[fold.train])})
+    by = natural_units(corpus)[0] or "clip"
+    raise DataError(
+        f"The class {some([repr(str(label)) for label in absent])} has only one {by}, or none in some training fold, "
+        f"so it cannot be both learned and scored ({split.protocol}). Add another {by} to it, or remove the class."
+    )

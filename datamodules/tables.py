@@ -1,0 +1,131 @@
+"""Tables as people save them: CSV, TSV, xlsx, JSON Lines and Parquet."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import zipfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mejaj.core.errors import DataError
+from mejaj.core.task import canonical
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson", ".parquet")
+
+_Lines = list[tuple[int, list[Any]]]
+
+
+def cell(value: Any) -> Any:
+    """A cell as text without outer spaces, or None if it is empty. Lists and records stay as they are."""
+    if isinstance(value, list | np.ndarray):
+        return list(value)
+    if isinstance(value, dict):
+        return value
+    if pd.isna(value):
+        return None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip().strip("\u200b\ufeff") or None
+
+
+def numbers(column: pd.Series) -> pd.Series:
+    """A column of cells as floats, with NaN for what is not a finite number. A comma is a decimal mark."""
+    text = column.astype("string").str.replace(",", ".").str.replace("\u2212", "-")
+    return pd.to_numeric(text, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. In Excel, save it as 'CSV UTF-8' or as .xlsx.") from None
+
+
+def _delimited(path: Path) -> _Lines:
+    text = _text(path)
+    if declared := re.match(r"sep=(.)\n", text):
+        text, delimiter = "\n" + text[declared.end() :], declared[1]
+    else:
+        # The true delimiter splits most lines, the header among them, into the same number of cells.
+        def agreement(delimiter: str) -> tuple[int, int]:
+            rows = itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), 200)
+            widths = Counter(len(row) for row in rows if len(row) > 1)
+            return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+        delimiter = max("\t;|,", key=agreement)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return [(reader.line_num, row) for row in reader]
+
+
+def _workbook(path: Path) -> _Lines:
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, keep_default_na=False)
+    tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1}
+    if len(tables) > 1:
+        raise DataError(f"{path} has tables on several sheets ({', '.join(tables)}). Save the one to use on its own.")
+    return [line for sheet in tables.values() for line in enumerate(sheet.to_numpy().tolist(), 1)]
+
+
+def _records(path: Path) -> pd.DataFrame:
+    records = {}
+    for number, line in enumerate(_text(path).split("\n"), 1):
+        if line.strip():
+            try:
+                records[number] = dict(json.loads(line))
+            except (ValueError, TypeError):
+                raise DataError(f"{path}, line {number} is not one JSON object. Write one object a line.") from None
+    return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
+
+
+def _below_header(lines: _Lines, path: Path) -> pd.DataFrame:
+    """The rows below the first line that is as full as a typical one, so that titles above the header are passed."""
+    filled = [(number, cells) for number, row in lines if any(cells := [cell(value) for value in row])]
+    if not filled:
+        return pd.DataFrame()
+    counts = [sum(value is not None for value in cells) for _, cells in filled]
+    typical = sorted(counts)[len(counts) // 2]
+    first = next(place for place, count in enumerate(counts) if count >= typical)
+    header = filled[first][1]
+    rows = {number: cells for number, cells in filled[first + 1 :] if cells != header}
+    for number, cells in rows.items():
+        if any(cells[len(header) :]):
+            raise DataError(
+                f"{path}, row {number} has more cells than the header. Quote cells that hold the delimiter."
+            )
+    named = [place for place, name in enumerate(header) if name]
+    body = [[cells[place] if place < len(cells) else None for place in named] for cells in rows.values()]
+    return pd.DataFrame(body, index=list(rows), columns=[header[place] for place in named], dtype=object)
+
+
+def tidy(table: pd.DataFrame, name: object) -> pd.DataFrame:
+    """A table whose cells went through `cell`, with distinct column names."""
+    if table.empty:
+        raise DataError(f"{name} has no rows. It needs a header and one row for each clip.")
+    names = [str(column).strip() for column in table.columns]
+    if twice := [column for column, count in Counter(map(canonical, names)).items() if count > 1]:
+        raise DataError(f"{name} has more than one column named '{twice[0]}'. Rename one.")
+    cells = {new: [cell(value) for value in table[old]] for new, old in zip(names, table.columns, strict=True)}
+    return pd.DataFrame(cells, index=table.index, dtype=object)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """A table of text cells, indexed by the row numbers that the user sees."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".jsonl", ".ndjson"):
+            table = _records(path)
+        elif suffix == ".parquet":
+            table = pd.read_parquet(path)
+            table = table.reset_index(drop=table.index.name is None).set_axis(range(1, len(table) + 1))
+        else:
+            table = _below_header(_workbook(path) if suffix == ".xlsx" else _delimited(path), path)
+    except DataError:
+        raise
+    except (ValueError, KeyError, OSError, csv.Error, zipfile.BadZipFile) as error:
+        raise DataError(f"{path} cannot be read as a {suffix} table ({error}). Save it again.") from None
+    return tidy(table, path)

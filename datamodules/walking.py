@@ -1,0 +1,30 @@
+"""Finding the audio files below a folder."""
+
+import os
+import re
+from pathlib import Path
+
+from mejaj.core.errors import DataError
+
+_AUDIO_NAME = re.compile(
+    r"[^.].*\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4[ab]|mk[av]|mov|mp[234]|"
+    r"og[ag]|opus|rf64|sph|w64|wave?|web[am]|wma|wv)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """Every audio file below a folder, sorted, without hidden files and macOS's litter. Links are followed."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_unlistable):
+        here = Path(parent)
+        above = {here.resolve(), *here.resolve().parents}
+        folders[:] = [
+            name for name in folders if name[0] != "." and name != "__MACOSX" and (here / name).resolve() not in above
+        ]
+        found += [here / name for name in names if _AUDIO_NAME.fullmatch(name)]
+    return sorted(found)
+
+
+def _unlistable(error: OSError) -> None:
+    raise DataError(f"{error.filename} cannot be listed ({error.strerror}). Check the path and its permissions.")

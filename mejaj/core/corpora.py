@@ -1,0 +1,63 @@
+"""The corpora that can be named in DATA, with their credit."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class KnownCorpus:
+    """`reader` names a function in `mejaj.datamodules.corpora` that maps the corpus's folder to rows."""
+
+    reader: str
+    summary: str
+    credit: str = ""
+    licence: str = ""
+    source: str = ""
+    md5: str | None = None
+    """Given where `source` is a zip file that may be downloaded."""
+    emobox: tuple[str, ...] = ()
+    """The test speakers of each of EmoBox's folds (Ma et al., Interspeech 2024)."""
+
+
+CORPORA = {
+    "banglaser": KnownCorpus(
+        "emotion:read_banglaser",
+        "Bangla, 34 actors, 5 emotions",
+        "Das et al., Data in Brief 42, 2022",
+        "CC BY 4.0",
+        "https://data.mendeley.com/datasets/t9h6p943xy/5",
+    ),
+    "emodb": KnownCorpus(
+        "emotion:read_emodb",
+        "German, 10 actors, 7 emotions",
+        "Burkhardt et al., Interspeech 2005",
+        "CC BY 4.0",
+        "https://zenodo.org/records/7447302/files/emodb.zip",
+        "9d21362dbc5676ef3ab4745d83ced0db",
+    ),
+    "ravdess": KnownCorpus(
+        "emotion:read_ravdess",
+        "English, 24 actors, 8 emotions",
+        "Livingstone and Russo, PLOS ONE 2018",
+        "CC BY-NC-SA 4.0",
+        "https://zenodo.org/records/1188976/files/Audio_Speech_Actors_01-24.zip",
+        "bc696df654c87fed845eb13823edef8a",
+        ("01 11 20 21", "04 10 12 14", "08 09 19 23", "03 05 07 24", "02 15 16 18", "06 13 17 22"),
+    ),
+    "sspnet": KnownCorpus(
+        "sspnet:read_sspnet",
+        "French, 322 speakers, the Big Five as 11 listeners heard them",
+        "Mohammadi and Vinciarelli, IEEE Transactions on Affective Computing 2012",
+        "for research",
+        "its authors",
+    ),
+    "subesco": KnownCorpus(
+        "emotion:read_subesco",
+        "Bangla, 20 actors, 7 emotions",
+        "Sultana et al., PLOS ONE 2021",
+        "CC BY 4.0",
+        "https://zenodo.org/records/4526477/files/SUBESCO.zip",
+        "13d702cf944bf54d70d66bffc036ed7a",
+        ("F03 M03 M08 M09", "F01 F04 F10 M07", "F06 F08 M05 M06", "F05 F07 F09 M04", "F02 M01 M02 M10"),
+    ),
+    "synthetic": KnownCorpus("synthetic:read_synthetic", "synthetic vowel sounds, generated for the demo"),
+}

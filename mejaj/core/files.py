@@ -1,0 +1,62 @@
+"""Writing files and folders so that they appear whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from mejaj.core.errors import MejajError
+
+
+def cache_folder() -> Path:
+    """Where features and downloads are kept: `MEJAJ_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("MEJAJ_CACHE") or platformdirs.user_cache_dir("mejaj"))
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """A temporary path to write, which takes the place of `path` if the block succeeds."""
+    partial = _beside(path)
+    try:
+        yield partial
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def refuse_existing(path: Path) -> None:
+    """Raise unless `path` is free for a new folder."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise MejajError(f"{path} already exists and is never overwritten. Choose another name, or delete it.")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A temporary folder to fill, whose content becomes `path` if the block succeeds. Nothing is overwritten."""
+    refuse_existing(path)
+    # An empty folder that exists is filled from inside, for it may be a mount point or the shell's own directory.
+    partial = _beside(path / "content" if path.exists() else path)
+    partial.mkdir()
+    try:
+        yield partial
+    except BaseException:
+        shutil.rmtree(partial)
+        raise
+    if not path.exists():
+        partial.rename(path)
+    elif set(path.iterdir()) - {partial}:
+        raise MejajError(f"Something else wrote to {path} in the meantime. The results are in {partial}.")
+    else:
+        for entry in list(partial.iterdir()):
+            entry.rename(path / entry.name)
+        partial.rmdir()

@@ -1,0 +1,101 @@
+"""Finding recipes, applying overrides and writing the result."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from mejaj.core.components import explain
+from mejaj.core.errors import RecipeError, suggest
+from mejaj.core.registry import builtin_recipes
+from mejaj.core.schema import DataOptions, Recipe
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+# Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
+_TEXT_KEYS = {"speaker", "audio", "description"}
+
+
+def find_recipe(recipe: str | os.PathLike[str]) -> Path:
+    """A YAML file, or a built-in recipe by `name` or `folder/name`."""
+    name = os.fspath(recipe)
+    known = builtin_recipes()
+    matches = [path for full, path in known.items() if name in (full, path.stem)]
+    if len(matches) == 1:
+        return matches[0]
+    if Path(name).is_file():
+        return Path(name)
+    if name.endswith((".yaml", ".yml")):
+        raise RecipeError(f"The recipe file {name} does not exist. Check the path.")
+    raise RecipeError(f"There is no recipe named '{name}'. {suggest(name, [path.stem for path in known.values()])}")
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    """`key=value` words from a command line. Values are YAML, and `label=a,b` is a list."""
+    overrides: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise RecipeError(f"'{word}' is not a key=value setting. Write, for example, split=holdout.")
+        if key == "label":
+            overrides[key] = [name.strip(" '\"") for name in text.strip("[]").split(",")]
+        else:
+            overrides[key] = text if key in _TEXT_KEYS and text != "null" else _parse(text, word)
+    return overrides
+
+
+def _parse(text: str | bytes, where: object) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise RecipeError(f"{where} is not valid YAML: {error}") from None
+
+
+def _set(settings: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for parent in parents:
+        if isinstance(settings.get(parent), str):
+            settings[parent] = {"name": settings[parent]}
+        if settings.get(parent) is None:
+            settings[parent] = {}
+        if not isinstance(settings := settings[parent], dict):
+            raise RecipeError(f"'{key}' cannot be set, because '{parent}' has no keys. Give '{parent}' as a whole.")
+    settings[last] = value
+
+
+def override(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `settings` with some values replaced. A key may be dotted, as in `featurizer.layers`."""
+    settings = copy.deepcopy(settings)
+    for key, value in overrides.items():
+        _set(settings, key, copy.deepcopy(value) if isinstance(value, dict) else value)
+    return settings
+
+
+def checked(schema: type[Schema], settings: object) -> Schema:
+    """Validate settings, and name each fault in a `RecipeError`."""
+    try:
+        return schema.model_validate(settings)
+    except ValidationError as error:
+        raise RecipeError(explain(error)) from None
+
+
+def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read a recipe, override some of its keys, and check it."""
+    path = find_recipe(recipe)
+    settings = _parse(path.read_bytes(), path)
+    if not isinstance(settings, dict):
+        raise RecipeError(f"{path} is not a recipe: it holds no keys. `mejaj list speech` prints one to start from.")
+    return checked(Recipe, override(settings, overrides or {}))
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    """YAML with every default filled in. Members keep only their own keys, so that they still inherit the rest."""
+    settings = recipe.model_dump(mode="json")
+    for name, member in recipe.members.items():
+        settings["members"][name] = member.model_dump(mode="json", include=member.model_fields_set)
+    first = {key: settings[key] for key in ("description", "data", *DataOptions.model_fields)}
+    return yaml.safe_dump(first | settings, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,148 @@
+"""The schema of recipes and of saved models' configs."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
+from mejaj.core.task import Task, TaskKind
+
+FORMAT_VERSION = 1
+
+SplitName = Literal["speaker", "holdout", "loso", "given", "random", "paper", "emobox"]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | dict) else given
+
+
+class Training(Strict):
+    """How a network is fitted. The optimiser is AdamW."""
+
+    epochs: PositiveInt = 30
+    lr: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    batch_size: PositiveInt = 32
+    class_weights: Literal["balanced", "none"] = "balanced"
+    patience: PositiveInt | None = None
+
+
+class Member(Training):
+    """One model of a recipe. In an ensemble, keys that a member leaves out come from the recipe's top level."""
+
+    featurizer: FeaturizerSpec | None = None
+    network: NetworkSpec | None = None
+    augment: list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]] = Field(default_factory=list)
+
+
+class DataOptions(Strict):
+    """How to find labels and speakers in the data."""
+
+    label: Annotated[list[str], BeforeValidator(_as_list)] | None = None
+    speaker: str | None = None
+    audio: str | None = None
+    task: TaskKind | None = None
+    skip_unreadable: bool = False
+
+
+class PaperSplit(Strict):
+    """A paper's own random split: `folds` folds, or one test set of `test_share` of the clips."""
+
+    folds: Annotated[int, Field(ge=2)] | None = None
+    test_share: Share | None = None
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if (self.folds is None) == (self.test_share is None):
+            raise ValueError("Give either folds or test_share.")
+        return self
+
+
+class SplitOptions(Strict):
+    """How clips are divided for scoring."""
+
+    split: SplitName = "speaker"
+    folds: Annotated[int, Field(ge=2)] = 5
+    paper: PaperSplit | None = None
+    seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _has_a_paper(self) -> Self:
+        if self.split == "paper" and self.paper is None:
+            raise ValueError("This recipe follows no paper, so it has no split=paper. Use split=random.")
+        return self
+
+
+class CorpusOptions(SplitOptions, DataOptions):
+    """How data is read and divided."""
+
+
+class Recipe(CorpusOptions, Member):
+    """Everything that decides a run."""
+
+    description: str = ""
+    data: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    members: dict[str, Member] = Field(default_factory=dict)
+    vote: Literal["equal", "fitted"] | dict[str, NonNegativeFloat] = "equal"
+    validation: Share = 0.15
+    refit: bool = True
+
+    @field_validator("members")
+    @classmethod
+    def _plain_names(cls, members: dict[str, Member]) -> dict[str, Member]:
+        for name in members:
+            if not re.fullmatch(r"[\w-]+", name):
+                raise ValueError(f"'{name}' is no name for a member. Use letters, digits, - and _.")
+        return members
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for name, member in self.learners().items():
+            if member.featurizer is None or member.network is None:
+                raise ValueError(f"'{name}' needs a featurizer and a network. `mejaj list` shows their names.")
+        if isinstance(self.vote, dict) and (set(self.vote) != set(self.members) or not sum(self.vote.values())):
+            raise ValueError(
+                f"vote must give each member a weight, not all zero. The members are {list(self.members)}."
+            )
+        return self
+
+    def learners(self) -> dict[str, Member]:
+        """The models to train, by name, each with the keys that it inherits."""
+        shared = Member.model_construct(**{key: getattr(self, key) for key in Member.model_fields})
+        return {
+            name: shared.model_copy(update={key: getattr(member, key) for key in member.model_fields_set})
+            for name, member in (self.members or {"model": Member()}).items()
+        }
+
+
+class ModelConfig(Strict):
+    """A saved featurizer and network."""
+
+    task: Task
+    featurizer: FeaturizerSpec
+    network: NetworkSpec
+
+
+class VoteConfig(Strict):
+    """A saved soft vote. Its weights are among its tensors."""
+
+    members: dict[str, "ModelConfig | VoteConfig"]
+
+
+class SavedConfig(Strict):
+    """A model folder's `config.json`, which holds either `model` or `vote`."""
+
+    format_version: int = FORMAT_VERSION
+    model: ModelConfig | None = None
+    vote: VoteConfig | None = None

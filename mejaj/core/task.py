@@ -1,0 +1,35 @@
+"""What a model predicts."""
+
+import unicodedata
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from mejaj.core.components import Strict
+
+TaskKind = Literal["classes", "multilabel", "regression"]
+
+TRAITS = ("openness", "conscientiousness", "extraversion", "agreeableness", "neuroticism")
+
+
+def canonical(name: str) -> str:
+    """The form in which names are compared: `Angry` and `angry ` are one label."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Task(Strict):
+    """One of several classes, any number of labels, or numeric targets. `labels` names the outputs in order."""
+
+    kind: TaskKind
+    labels: tuple[str, ...] = Field(min_length=1)
+
+    @field_validator("labels")
+    @classmethod
+    def _distinct(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        if len(set(map(canonical, labels))) < len(labels):
+            raise ValueError(f"Labels must differ from each other: {', '.join(labels)}.")
+        return labels
+
+    def positions(self) -> dict[str, int]:
+        """Each label's place among the outputs, by its canonical name."""
+        return {canonical(label): place for place, label in enumerate(self.labels)}

@@ -1,0 +1,95 @@
+"""Held-out predictions, and the tables made from them."""
+
+import csv
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mejaj.core.escaping import csv_text
+from mejaj.core.task import Task
+from mejaj.evaluation.scores import decide, intervals, overall, per_label, statistics, sums_by
+
+
+@dataclass(frozen=True)
+class Results:
+    """One entry for each held-out clip."""
+
+    task: Task
+    protocol: str
+    ids: list[str]
+    folds: np.ndarray
+    speakers: np.ndarray | None
+    units: np.ndarray
+    """What is resampled for the intervals; `unit_name` says what they are."""
+    unit_name: str
+    truth: np.ndarray
+    scores: np.ndarray
+    baseline: np.ndarray
+    """The constant scores `[labels]` of the trivial answer."""
+    members: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def terms(self, scores: np.ndarray | None = None) -> np.ndarray:
+        """The statistics of the predictions, or of other scores for the same clips."""
+        given = self.scores if scores is None else np.broadcast_to(scores, self.scores.shape)
+        return statistics(self.task.kind, self.truth, given)
+
+
+def _plain(scores: dict[str, np.ndarray], place: int | tuple[()] = ()) -> dict[str, float | None]:
+    return {name: None if np.isnan(value := values[place]) else float(value) for name, values in scores.items()}
+
+
+def scores_by(results: Results, groups: np.ndarray) -> dict[str, dict[str, Any]]:
+    """The headline scores and the number of clips of each group."""
+    names, sums = sums_by(groups, results.terms())
+    scores = overall(results.task.kind, sums)
+    return {str(name): {"clips": int(sums[place, 0, 0]), **_plain(scores, place)} for place, name in enumerate(names)}
+
+
+def measure(results: Results, seed: int = 0) -> dict[str, Any]:
+    """The content of `metrics.json`. Scores are over all held-out clips together."""
+    kind, terms = results.task.kind, results.terms()
+    unit_sums, unit_name = sums_by(results.units, terms)[1], results.unit_name
+    if len(unit_sums) < 2:
+        unit_sums, unit_name = terms, "clip"
+    labels = per_label(kind, terms.sum(0))
+
+    def headline(scores: np.ndarray) -> dict[str, float | None]:
+        return _plain(overall(kind, results.terms(scores).sum(0)))
+
+    return {
+        "protocol": results.protocol,
+        "task": kind,
+        "labels": list(results.task.labels),
+        "clips": len(results.ids),
+        "scores": headline(results.scores),
+        "intervals": intervals(kind, unit_sums, seed),
+        "resampled": {"unit": unit_name, "count": len(unit_sums)},
+        "baseline": headline(results.baseline),
+        "per_label": {label: _plain(labels, place) for place, label in enumerate(results.task.labels)},
+        "per_fold": scores_by(results, results.folds),
+        "members": {name: headline(scores) for name, scores in results.members.items()},
+        "notes": results.notes,
+        "world_size": 1,
+    }
+
+
+def write_predictions(results: Results, path: Path) -> None:
+    """Write `predictions.csv`."""
+    kind, labels = results.task.kind, results.task.labels
+    guess, scores = decide(kind, results.scores), results.scores.astype(np.float32)
+    speakers = [""] * len(results.ids) if results.speakers is None else results.speakers
+    columns: list[tuple[str, Any]] = [("id", results.ids), ("fold", results.folds), ("speaker", speakers)]
+    if kind == "classes":
+        columns += [("label", [labels[i] for i in results.truth]), ("prediction", [labels[i] for i in guess])]
+    else:
+        truth, guess = (results.truth, scores) if kind == "regression" else (results.truth.astype(int), guess)
+        for place, label in enumerate(labels):
+            columns += [(label, truth[:, place]), (f"{label}_prediction", guess[:, place])]
+    if kind != "regression":
+        columns += [(f"p_{label}", scores[:, place]) for place, label in enumerate(labels)]
+    names, values = zip(*columns, strict=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(csv_text, row) for row in (names, *zip(*values, strict=True)))

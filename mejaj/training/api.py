@@ -1,0 +1,112 @@
+"""The functions behind `mejaj.train` and its siblings. Each checks its settings before it imports torch."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mejaj.core.components import FeaturizerSpec, options_of
+from mejaj.core.console import say
+from mejaj.core.errors import DataError, MejajError
+from mejaj.core.files import refuse_existing
+from mejaj.core.recipes import checked, find_recipe, load_recipe, override
+from mejaj.core.schema import CorpusOptions, DataOptions
+
+if TYPE_CHECKING:
+    from mejaj.datamodules.inspection import Inspection
+    from mejaj.datamodules.recordings import Input
+    from mejaj.datamodules.sources import Data
+    from mejaj.featurizers.base import AudioFeaturizer
+    from mejaj.training.runs import Run
+    from mejaj.zoo.predictor import Predictor
+
+PathLike = str | os.PathLike[str]
+
+
+def _sources(data: Data | Sequence[Data] | None) -> list[Data]:
+    sources = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
+    if not sources:
+        raise DataError("No data was given. Add --data with a folder of class folders, a table or a known corpus.")
+    return sources  # type: ignore[return-value]
+
+
+def _free_folder(out: PathLike) -> Path:
+    refuse_existing(path := Path(out).expanduser())
+    return path
+
+
+def train(
+    recipe: PathLike = "speech",
+    data: Data | Sequence[Data] | None = None,
+    out: PathLike | None = None,
+    **overrides: Any,
+) -> Run:
+    """Cross-validate a recipe, fit it on all the data, and write a run folder.
+
+    Args:
+        recipe: A name from `mejaj list`, or a YAML file.
+        data: Class folders, a table, `hf:ORG/NAME`, `ravdess:PATH`, a `datasets.Dataset`, or a list of these to merge.
+        out: A new folder; by default the first free one of `runs/RECIPE`, `runs/RECIPE-2`, ...
+        overrides: Recipe keys, such as `split="holdout"` or `**{"featurizer.layers": [4, 5]}`.
+    """
+    settings, name = load_recipe(recipe, overrides), find_recipe(recipe).stem
+    sources = _sources(settings.data if data is None else data)
+    if out is None:
+        places = (Path("runs", f"{name}-{count}" if count > 1 else name) for count in itertools.count(1))
+        out = next(place for place in places if not place.exists())
+    folder = _free_folder(out)
+    from mejaj.training.cross_validation import run_recipe
+
+    return run_recipe(settings, name, sources, folder)
+
+
+def evaluate(
+    model: PathLike | Predictor, data: Data | Sequence[Data], out: PathLike | None = None, **options: Any
+) -> Run:
+    """Score a trained model on all of some data. `options` are the recipe keys for data, such as `speaker`."""
+    settings, sources = checked(DataOptions, options), _sources(data)
+    folder = None if out is None else _free_folder(out)
+    from mejaj.training.transfer import score_model
+    from mejaj.zoo.loading import load
+
+    if isinstance(model, str | os.PathLike):
+        return score_model(load(model), Path(model).resolve().name, sources, settings, folder)
+    return score_model(model, "model", sources, settings, folder)
+
+
+def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
+    """Decode all of some data and describe it. `options` are the recipe keys for data and splits."""
+    settings, sources = checked(CorpusOptions, options), _sources(data)
+    from mejaj.datamodules.corpus import check_audio
+    from mejaj.datamodules.inspection import inspect_corpus
+    from mejaj.datamodules.table import read_data
+
+    return inspect_corpus(*check_audio(read_data(sources, settings)), settings)
+
+
+def featurize(
+    featurizer: str | AudioFeaturizer, /, inputs: Input | Iterable[Input], out: PathLike, **options: Any
+) -> None:
+    """Write the features of audio files or folders to a new `.parquet`, `.csv` or `.npz` file.
+
+    A featurizer that is given by name is built with `options`, at 16 kHz unless they give a `sample_rate`.
+    """
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in (".parquet", ".csv", ".npz"):
+        raise MejajError(f"{out} must end in .parquet, .csv or .npz.")
+    if path.exists():
+        raise MejajError(f"{out} already exists and is never overwritten. Choose another name, or delete it.")
+    if isinstance(featurizer, str):
+        rate = {"sample_rate": 16_000} if "sample_rate" in options_of("featurizer", featurizer).model_fields else {}
+        built: AudioFeaturizer = checked(FeaturizerSpec, override({"name": featurizer, **rate}, options)).build()
+    elif options:
+        raise MejajError("Options apply to a featurizer that is given by name. Pass them to its class instead.")
+    else:
+        built = featurizer
+    from mejaj.datamodules.export import export_features
+
+    count = export_features(built, inputs, path)
+    say(f"Wrote {built.size} features of {count} input(s), computed at {built.sample_rate} Hz, to {out}")

@@ -1,0 +1,98 @@
+"""A featurizer, a scaler and a network, with the task that gives their outputs a meaning."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mejaj.core.components import FeaturizerSpec, NetworkSpec
+from mejaj.core.recipes import checked
+from mejaj.core.schema import ModelConfig
+from mejaj.core.task import Task
+from mejaj.datamodules.batches import Batch, audio_key, feature_key
+from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.masking import zero_padding
+from mejaj.zoo.networks.base import Network
+from mejaj.zoo.networks.standardize import Standardize
+from mejaj.zoo.predictor import Predictor
+
+
+class Model(Predictor):
+    """One model from waveforms to scores.
+
+    Args:
+        task: What it predicts.
+        featurizer: Its front end, frozen or trainable.
+        network: A registered name, a mapping of `name` and options, or a `Network` of the right sizes.
+    """
+
+    started: Tensor
+    """Whether the scalers have been fitted. Further training keeps them."""
+
+    def __init__(
+        self, task: Task, featurizer: AudioFeaturizer, network: str | dict[str, Any] | NetworkSpec | Network = "linear"
+    ) -> None:
+        super().__init__()
+        if not isinstance(network, Network):
+            network = checked(NetworkSpec, network).build(featurizer.size, len(task.labels))
+        self.task = task
+        self.featurizer = featurizer
+        self.scaler = Standardize(featurizer.size)
+        self.network = network
+        self.target_scaler = Standardize(len(task.labels))
+        self.register_buffer("started", torch.tensor(False))
+        self._frozen_key: str | None = None
+        self.register_load_state_dict_post_hook(_forget_key)
+
+    def featurizers(self) -> list[AudioFeaturizer]:
+        return [self.featurizer]
+
+    def config(self) -> ModelConfig:
+        return ModelConfig.model_validate({"task": self.task, "featurizer": self.featurizer, "network": self.network})
+
+    def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The featurizer's output. It is left in the batch, so that models that share it compute it once."""
+        if self.featurizer.trainable:
+            key, self._frozen_key = feature_key(self.featurizer), None
+        else:
+            key = self._frozen_key = self._frozen_key or feature_key(self.featurizer)
+        if key not in batch.inputs:
+            batch.inputs[key] = self.featurizer(*batch.inputs[audio_key(self.featurizer.sample_rate)])
+        return batch.inputs[key]
+
+    def scaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The network's input."""
+        features, frames = self.features(batch)
+        scaled = self.scaler(features.mT).mT
+        return scaled if scaled.shape[-1] == 1 else zero_padding(scaled, frames), frames
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits, or standardised targets."""
+        return self.network(*self.scaled(batch))
+
+    def activate(self, outputs: Tensor) -> Tensor:
+        """From the network's outputs to scores."""
+        if self.task.kind == "regression":
+            return self.target_scaler.invert(outputs.float())
+        return outputs.float().softmax(-1) if self.task.kind == "classes" else outputs.float().sigmoid()
+
+    def scores(self, batch: Batch) -> Tensor:
+        return self.activate(self(batch))
+
+
+def _forget_key(model: Model, _: object) -> None:
+    model._frozen_key = None
+
+
+class Featurizers:
+    """Builds featurizers, and hands out the same one for equal specs if it has no weights of its own to learn."""
+
+    def __init__(self) -> None:
+        self._shared: dict[str, AudioFeaturizer] = {}
+
+    def build(self, spec: FeaturizerSpec) -> AudioFeaturizer:
+        text = spec.model_dump_json()
+        featurizer = self._shared[text] if text in self._shared else spec.build()
+        if not featurizer.trainable:
+            self._shared[text] = featurizer
+        return featurizer

@@ -1,0 +1,113 @@
+"""What every LightningModule of the zoo shares: metrics, the steps and the optimiser."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import lightning
+import torch
+import torchmetrics
+from torch import Tensor
+from torchmetrics import classification
+
+from mejaj.core.task import Task
+from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.recordings import Input
+from mejaj.zoo.predictor import Prediction, Predictor
+
+
+def _metrics(task: Task, prefix: str) -> torchmetrics.MetricCollection:
+    size = len(task.labels)
+    metrics: dict[str, Any]
+    if task.kind == "classes":
+        metrics = {
+            "uar": classification.MulticlassRecall(size, average="macro"),
+            "accuracy": classification.MulticlassAccuracy(size, average="micro"),
+            "macro_f1": classification.MulticlassF1Score(size, average="macro"),
+        }
+    elif task.kind == "multilabel":
+        f1 = classification.MultilabelF1Score(size) if size > 1 else classification.BinaryF1Score()
+        metrics = {"macro_f1": f1, "accuracy": classification.BinaryAccuracy()}
+    else:
+        metrics = {"pearson": torchmetrics.PearsonCorrCoef(size), "mae": torchmetrics.MeanAbsoluteError()}
+    return torchmetrics.MetricCollection(metrics, prefix=prefix, compute_groups=False)
+
+
+def labelled(batch: Batch) -> Tensor:
+    """A batch's targets."""
+    if batch.targets is None:
+        raise ValueError("This batch has no targets. Train and score on batches from an AudioDataModule.")
+    return batch.targets
+
+
+class ZooModule(lightning.LightningModule):
+    """Wraps a plain `Predictor`, kept as `model`. It logs `train_loss`, and `val_` and `test_` loss and scores."""
+
+    def __init__(self, model: Predictor) -> None:
+        super().__init__()
+        self.model = model
+        self.task = model.task
+        self.metrics = torch.nn.ModuleDict({stage: _metrics(self.task, f"{stage}_") for stage in ("val", "test")})
+
+    def start(self, batches: Iterable[Batch]) -> None:
+        """Fit what has a closed form (scalers, class weights, a linear head) on the training batches."""
+        raise NotImplementedError
+
+    def loss_and_scores(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean loss, and the scores of `Predictor.scores`."""
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The parameters to train, with their optimiser settings."""
+        raise NotImplementedError
+
+    def on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The batches on this module's device, in the same order every time."""
+        if set_epoch := getattr(getattr(batches, "batch_sampler", None), "set_epoch", None):
+            set_epoch(0)
+        return (batch.to(self.device) for batch in batches)
+
+    def on_train_start(self) -> None:
+        self.start(self.trainer.train_dataloader)  # type: ignore[arg-type]
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(self.parameter_groups())
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.model.scores(batch)
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        loss, _ = self.loss_and_scores(batch, labelled(batch))
+        self.log("train_loss", loss, on_step=False, on_epoch=True, prog_bar=True, batch_size=len(batch), sync_dist=True)
+        return loss
+
+    def _score(self, stage: str, batch: Batch) -> None:
+        targets = labelled(batch)
+        loss, scores = self.loss_and_scores(batch, targets)
+        self.metrics[stage].update(scores, targets if self.task.kind == "regression" else targets.long())
+        self.log(f"{stage}_loss", loss, batch_size=len(batch), sync_dist=True)
+
+    def _log_scores(self, stage: str) -> None:
+        metrics: Any = self.metrics[stage]
+        self.log_dict({name: value.mean() for name, value in metrics.compute().items()}, sync_dist=True)
+        metrics.reset()
+
+    def validation_step(self, batch: Batch, batch_index: int) -> None:
+        self._score("val", batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def test_step(self, batch: Batch, batch_index: int) -> None:
+        self._score("test", batch)
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def predict(self, inputs: Input | Iterable[Input]) -> list[Prediction]:
+        """Score audio files; see `Predictor.predict`."""
+        return self.model.predict(inputs)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder that `mejaj.load` opens."""
+        self.model.save(folder)

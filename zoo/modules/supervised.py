@@ -1,0 +1,145 @@
+"""One LightningModule for each kind of supervised problem."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.core.errors import ModelError
+from mejaj.core.task import TaskKind
+from mejaj.datamodules.batches import Batch
+from mejaj.featurizers.masking import valid
+from mejaj.zoo.model import Model
+from mejaj.zoo.modules.base import ZooModule, labelled
+from mejaj.zoo.networks.linear import LinearHead
+from mejaj.zoo.ridge import Rows, fit_ridge
+
+
+class Supervised(ZooModule):
+    """Trains one `Model` with AdamW.
+
+    When training starts, the scalers are fitted on the training batches, and a `LinearHead` is set to its ridge
+    solution. A model that was trained before keeps both.
+
+    Args:
+        model: The model, whose task must be of this module's kind.
+        lr: The learning rate.
+        weight_decay: AdamW's decay, on the network only.
+        class_weights: `balanced` makes every class count equally in the loss, however few its clips.
+    """
+
+    kind: ClassVar[TaskKind]
+    model: Model
+    frequencies: Tensor
+    """Each output's mean target in training, which for classes is the share of the clips."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        lr: float = 1e-3,
+        weight_decay: float = 0.0,
+        class_weights: Literal["balanced", "none"] = "balanced",
+    ) -> None:
+        if model.task.kind != self.kind:
+            raise ModelError(f"The task is {model.task.kind}, so use {MODULES[model.task.kind].__name__}.")
+        super().__init__(model)
+        self.lr, self.weight_decay, self.balanced = lr, weight_decay, class_weights == "balanced"
+        self.register_buffer("frequencies", torch.full((len(self.task.labels),), 0.5))
+
+    def encode(self, targets: Tensor) -> Tensor:
+        """Targets as the values `[B, outputs]` that the loss and the ridge regression take."""
+        return targets
+
+    def clip_weights(self, encoded: Tensor) -> Tensor:
+        """How much each clip counts, about 1 on average."""
+        return torch.ones_like(encoded[:, 0])
+
+    def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        """The mean loss of the network's outputs."""
+        raise NotImplementedError
+
+    def loss_and_scores(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.model(batch)
+        return self.loss(outputs.float(), self.encode(targets)), self.model.activate(outputs.detach())
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        front = [parameter for parameter in self.model.featurizer.parameters() if parameter.requires_grad]
+        return [
+            {"params": list(self.model.network.parameters()), "lr": self.lr, "weight_decay": self.weight_decay},
+            {"params": front, "lr": self.lr, "weight_decay": 0.0},
+        ]
+
+    @torch.no_grad()
+    def start(self, batches: Iterable[Batch]) -> None:
+        model, seen = self.model, []
+
+        def frames() -> Iterator[Tensor]:
+            for batch in self.on_device(batches):
+                seen.append(labelled(batch))
+                features, counts = model.features(batch)
+                yield features[..., 0] if features.shape[-1] == 1 else features.mT[valid(counts, features.shape[-1])]
+
+        if model.started:
+            seen = [labelled(batch) for batch in self.on_device(batches)]
+        else:
+            model.scaler.fit(frames())
+            if self.kind == "regression":
+                model.target_scaler.fit(seen)
+        self.frequencies.copy_(self.encode(torch.cat(seen)).mean(0))
+        if not model.started and isinstance(head := model.network, LinearHead) and head.penalties:
+            head.assign(*fit_ridge(lambda: self._rows(batches, head), head.penalties, self.loss))
+        model.started.fill_(True)
+
+    def _rows(self, batches: Iterable[Batch], head: LinearHead) -> Iterator[Rows]:
+        for batch in self.on_device(batches):
+            encoded = self.encode(labelled(batch))
+            units = torch.zeros(len(batch), device=self.device) if batch.units is None else batch.units
+            yield Rows(head.pool(*self.model.scaled(batch)), encoded, self.clip_weights(encoded), units)
+
+
+class Classifier(Supervised):
+    """One class for each clip, by cross-entropy. See `Supervised` for the arguments."""
+
+    kind = "classes"
+
+    def encode(self, targets: Tensor) -> Tensor:
+        return nn.functional.one_hot(targets, len(self.task.labels)).float()
+
+    def clip_weights(self, encoded: Tensor) -> Tensor:
+        if not self.balanced:
+            return super().clip_weights(encoded)
+        own = (encoded * self.frequencies).sum(1)
+        return torch.where(own > 0, 1 / (own * self.frequencies.count_nonzero()), 1)
+
+    def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        return (nn.functional.cross_entropy(outputs, encoded, reduction="none") * self.clip_weights(encoded)).mean()
+
+
+class MultiLabelClassifier(Supervised):
+    """Any number of labels for each clip, by binary cross-entropy. See `Supervised` for the arguments."""
+
+    kind = "multilabel"
+
+    def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        share = self.frequencies.clamp(1e-3, 1 - 1e-3)
+        weights = 0.5 / torch.where(encoded > 0.5, share, 1 - share) if self.balanced else None
+        return nn.functional.binary_cross_entropy_with_logits(outputs, encoded, weights)
+
+
+class Regressor(Supervised):
+    """Numeric targets, by the squared error of their standardised values. See `Supervised` for the arguments."""
+
+    kind = "regression"
+
+    def encode(self, targets: Tensor) -> Tensor:
+        return self.model.target_scaler(targets)
+
+    def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        return nn.functional.mse_loss(outputs, encoded)
+
+
+MODULES: dict[TaskKind, type[Supervised]] = {
+    module.kind: module for module in (Classifier, MultiLabelClassifier, Regressor)
+}

@@ -1,0 +1,38 @@
+"""A head that learns which frames matter."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from mejaj.core.errors import RecipeError
+from mejaj.featurizers.masking import valid
+from mejaj.zoo.networks.base import Network
+
+
+class AttentionHead(Network):
+    """A hidden layer on each frame, then attentive mean and standard deviation (Okabe et al., Interspeech 2018).
+
+    On clip-level features it is a perceptron with one hidden layer.
+
+    Args:
+        hidden: The hidden layer's width.
+        dropout: The share of pooled values dropped in training.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, *, hidden: PositiveInt = 128, dropout: NonNegativeFloat = 0.1
+    ) -> None:
+        super().__init__()
+        if not 0 <= dropout < 1:
+            raise RecipeError(f"dropout must be from 0 to below 1, not {dropout}.")
+        self.embed = nn.Sequential(nn.Linear(inputs, hidden), nn.GELU())
+        self.attend = nn.Linear(hidden, 1, bias=False)
+        self.output = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * hidden, outputs))
+
+    def forward(self, features: Tensor, frames: Tensor) -> Tensor:
+        states = self.embed(features.mT)
+        padding = ~valid(frames, states.shape[1])[..., None]
+        weights = self.attend(states).masked_fill(padding, -torch.inf).softmax(1)
+        mean = (weights * states).sum(1)
+        variance = (weights * (states - mean[:, None]).square()).sum(1)
+        return self.output(torch.cat([mean, (variance + 1e-6).sqrt()], 1))

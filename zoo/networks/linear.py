@@ -1,0 +1,41 @@
+"""A linear head on pooled features."""
+
+from collections.abc import Sequence
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from mejaj.featurizers.masking import masked_mean
+from mejaj.zoo.networks.base import Network
+
+
+class LinearHead(Network):
+    """One linear layer on the mean of the frames, started from a calibrated ridge regression.
+
+    Args:
+        penalties: The ridge penalties to choose from, by leaving out one training speaker at a time. They are per
+            feature, so one list serves any number of features. With none, training starts from zero.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, *, penalties: Sequence[PositiveFloat] = (0.1, 0.3, 1.0, 3.0, 10.0)
+    ) -> None:
+        super().__init__()
+        self.penalties = list(penalties)
+        self.weight = nn.Parameter(torch.zeros(outputs, inputs))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def pool(self, features: Tensor, frames: Tensor) -> Tensor:
+        """`[B, inputs]`"""
+        return features[..., 0] if features.shape[-1] == 1 else masked_mean(features, frames)[..., 0]
+
+    @torch.no_grad()
+    def assign(self, weight: Tensor, bias: Tensor) -> None:
+        """Make the head compute `pooled @ weight + bias`."""
+        self.weight.copy_(weight.T * len(weight))
+        self.bias.copy_(bias)
+
+    def forward(self, features: Tensor, frames: Tensor) -> Tensor:
+        # Dividing by the width makes one step of Adam move an output by about the learning rate, at any width.
+        return self.pool(features, frames) @ self.weight.T / self.weight.shape[1] + self.bias
