@@ -66,7 +66,7 @@ class ChromaFilters(nn.Module):
         slope, curvature = (above - below) / 2, above + below - 2 * at
         shift = torch.where(slope.abs() < curvature.abs(), -slope / curvature, 0)
         semitones = 12 * torch.log2(((bins.double() + shift) * self.bin_hz).float() / (440 / 16))
-        cents = ((semitones.double() + 0.5).frac() * _TUNINGS).long()
+        cents = ((semitones.double() + 0.5) % 1 * _TUNINGS).long()
         strong = _upper_half(at + 0.5 * slope * shift, clips, batch + 1)
         counts = clips.new_zeros((batch + 1) * _TUNINGS).scatter_add_(0, clips * _TUNINGS + cents, strong.long())
         most, tunings = counts.view(-1, _TUNINGS)[:-1].max(1)

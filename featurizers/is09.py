@@ -14,6 +14,7 @@ from mejaj.featurizers.base import AudioFeaturizer, require_positive
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.functionals import FUNCTIONALS, functionals
 from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.options import require_choice
 from mejaj.featurizers.pitch import harmonics_to_noise, pitch_lag, smooth_pitch, voicing_probability
 from mejaj.featurizers.spectrum import Filterbank, dct_basis, magnitude, power_spectrum
 
@@ -77,10 +78,9 @@ class IS09Descriptors(AudioFeaturizer):
     ) -> None:
         super().__init__(sample_rate)
         require_positive(step=step)
-        if voicing not in _VOICING_COLUMNS:
-            raise FeaturizerError(f"voicing must be 'probability', 'hnr' or 'both', not {voicing!r}.")
+        require_choice("voicing", voicing, *_VOICING_COLUMNS)
         if sample_rate < 4 * _HIGHEST_PITCH_HZ:
-            raise FeaturizerError(f"sample_rate must be {4 * _HIGHEST_PITCH_HZ} Hz or more for pitch: {sample_rate}.")
+            raise FeaturizerError(f"Pitch needs a sample_rate of at least {4 * _HIGHEST_PITCH_HZ}, not {sample_rate}.")
         size = _samples(_FRAME_SECONDS, sample_rate)
         self.framing = Framing(size, _samples(step, sample_rate))
         self.n_fft = 1 << (size - 1).bit_length()

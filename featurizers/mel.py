@@ -79,7 +79,8 @@ class MelSpectrogram(AudioFeaturizer):
         window = torch.hann_window(win_length, dtype=torch.float64).float()
         self.register_buffer("window", nn.functional.pad(window, (spare // 2, spare - spare // 2)), persistent=False)
         self.kernels = nn.Parameter(_fourier_kernels(n_fft)) if trainable in (True, "kernels") else None
-        basis = torch.from_numpy(get_mel(sample_rate, n_fft, n_mels, fmin, fmax, htk=htk))
+        # nnAudio puts the last bin at half the rate it is given, which for an odd n_fft is not the Nyquist frequency.
+        basis = torch.from_numpy(get_mel(sample_rate * (n_fft - n_fft % 2) / n_fft, n_fft, n_mels, fmin, fmax, htk=htk))
         self.filterbank = TrainableFilterbank(basis) if trainable in (True, "mel") else Filterbank(basis)
 
     def power(self, signal: Tensor) -> Tensor:
