@@ -10,6 +10,7 @@ import torch
 from nnAudio.librosa_functions import mel_frequencies
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import pad
 
 from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform, require_positive
 from mejaj.featurizers.compose import Chain, Concat, Pool
@@ -103,7 +104,7 @@ class WienerWeighting(WaveformTransform):
         self.noise_level, self.mode = noise_level, mode
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        sizes = self.lpc.solve(waveforms, lengths)[0].abs()
+        sizes = pad(self.lpc.solve(waveforms, lengths)[0].abs(), (1, 0), value=1.0)
         weights = (sizes / (sizes + self.noise_level**2)).to(waveforms.dtype)
         if self.mode == "convolve":
             return zero_padding(fir(waveforms, weights, delay=self.lpc.order // 2), lengths, in_place=True), lengths

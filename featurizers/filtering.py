@@ -72,7 +72,7 @@ def synthesise(spectra: Tensor, window: Tensor, used: Tensor) -> Tensor:
     Only the frames marked in `used[B, frames]` count, and the others' spectra must be zero.
     """
     batch, count, _ = spectra.shape
-    quarters = window.to(spectra.real.dtype).view(OVERLAP, -1)
+    quarters = window.to(spectra.dtype.to_real()).view(OVERLAP, -1)
     frames = torch.fft.irfft(spectra).view(batch, count, OVERLAP, -1)
     total = frames.new_zeros(batch, count + OVERLAP - 1, quarters.shape[1])
     for index, (part, taper) in enumerate(zip(frames.unbind(2), quarters, strict=True)):

@@ -1,7 +1,8 @@
 """Linear prediction, for whole clips or for frames."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
@@ -12,17 +13,17 @@ from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.options import require_between, require_choice
 
 _LARGEST_REFLECTION = 1 - 1e-12
+_NUMPY_BATCH = 64
 
 
 def _autocorrelation(signals: Tensor, order: int) -> Tensor:
     """Lags 0 to `order` of `signals[B, T]` in float64, by two matrix products, which beat an FFT for so few lags."""
     batch, samples = signals.shape
-    padded = signals.new_empty(batch, (samples // order + 2) * order, dtype=torch.float64)
-    padded[:, :samples] = signals
-    padded[:, samples:] = 0
-    rows = padded.view(batch, -1, order)
-    columns = rows[:, :-1].mT
-    products = torch.cat([columns.bmm(rows[:, :-1]), columns.bmm(rows[:, 1:])], dim=2)
+    count = samples // order + 1
+    rows = pad(signals, (0, (count + 1) * order - samples)).double().view(batch, -1, order)
+    own, following = rows[:, :-1], rows[:, 1:]
+    columns = own.mT
+    products = torch.cat([columns.bmm(own), columns.bmm(following)], dim=2)
     # Each lag is the sum of one diagonal.
     return products.flatten(1).unfold(1, order + 1, 2 * order + 1).sum(1)
 
@@ -35,10 +36,35 @@ def _lattice_weights(order: int, burg: bool) -> Tensor:
     sample = torch.arange(2 * lags + 3 * order * burg) + stage
 
     def within(first: int, count: Tensor) -> Tensor:
-        return ((first <= sample) & (sample < first + count)).float()
+        return ((first <= sample) & (sample < first + count)).double()
 
     whole = (within(order, stage + 1) - within(lags + order, stage + 1)) / 4
     return whole - within(2 * lags + order, order + stage) if burg else whole
+
+
+def _lattice(signals: Tensor, weights: Tensor, factors: Tensor) -> tuple[Tensor, Tensor]:
+    """Burg's lattice on `signals[B, n]`: the last forward errors and the reflection coefficients `[B, stages]`.
+
+    Each stage weighs its errors by a row of `weights`, and scales their correlation by a column of `factors`.
+    """
+    batch = signals.shape[0]
+    # The stages are hundreds of tiny steps, and a NumPy call costs a quarter of a torch one.
+    in_numpy = signals.is_cpu and not signals.requires_grad and batch <= _NUMPY_BATCH
+    arrays: list[Any] = [signals.T.contiguous(), weights, factors.T]
+    signal, rows, scales = [array.numpy() for array in arrays] if in_numpy else arrays
+    weighted_sum: Any = np.ndarray.dot if in_numpy else torch.matmul
+    if batch == 1:
+        signal, scales = signal[:, 0], scales[:, 0]
+    forward = backward = signal
+    reflections = []
+    for stage, (row, scale) in enumerate(zip(rows, scales, strict=True), start=1):
+        forward, backward, row = forward[1:], backward[:-1], row[:-stage]
+        power = weighted_sum(row, forward * forward + backward * backward)
+        reflection = scale * weighted_sum(row, forward * backward) / power
+        forward, backward = forward + backward * reflection, backward + forward * reflection
+        reflections.append(reflection)
+    stacked = torch.from_numpy(np.array(reflections)) if in_numpy else torch.stack(reflections)
+    return torch.as_tensor(forward).view(-1, batch).T, stacked.view(-1, batch).T
 
 
 class LPC(AudioFeaturizer):
@@ -62,6 +88,9 @@ class LPC(AudioFeaturizer):
             the coefficients of pure tones and of band-limited audio.
     """
 
+    impulses: Tensor
+    mirror: Tensor
+    stages: Tensor
     weights: Tensor
     window: Tensor
 
@@ -82,7 +111,7 @@ class LPC(AudioFeaturizer):
         require_choice("method", method, "burg", "autocorrelation")
         require_choice("output", output, "coefficients", "reflection", "log_area_ratios")
         require_choice("window", window, "hann", "rectangular")
-        require_between("regularization", regularization, 1e-14, 1)
+        require_between("regularization", regularization, 1e-12, 1)
         self.order, self.method, self.output, self.regularization = order, method, output, regularization
         self.framing = None
         if hop_length is not None:
@@ -93,10 +122,15 @@ class LPC(AudioFeaturizer):
         self.columns = [f"{prefix}_{index}" for index in range(output != "coefficients", order + 1)]
         taper = torch.hann_window(frame_length) if window == "hann" else torch.ones(frame_length)
         self.register_buffer("window", taper, persistent=False)
+        mirror = torch.arange(-order, order + 1).abs()
+        impulse = (mirror == 0).long()
+        self.register_buffer("mirror", mirror.repeat(2), persistent=False)
+        self.register_buffer("impulses", torch.cat([impulse, -impulse]), persistent=False)
+        self.register_buffer("stages", torch.arange(1, order + 1), persistent=False)
         self.register_buffer("weights", _lattice_weights(order, method == "burg"), persistent=False)
 
     def solve(self, signals: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The float64 coefficients `[B, order + 1]` and reflection coefficients `[B, order]` of zero-padded signals.
+        """The float64 a_1 to a_p and k_1 to k_p of zero-padded `signals[B, T]`, each `[B, order]`.
 
         Burg's lattice needs only sums of products of filtered signals, so it runs here on a stand-in of `7 * order`
         samples with signed weights. For filters a and b, the sum over all time is `a' R b`, with R the autocorrelation
@@ -107,45 +141,32 @@ class LPC(AudioFeaturizer):
         order = self.order
         lags = _autocorrelation(signals, order)
         energy = lags[:, :1] + 1e-60
-        lags = lags[:, 1:] / energy
-        centre = torch.full_like(energy, 1 + self.regularization)
-        before = lags.flip(1)
-        parts = [before, centre + 1, lags, before, centre - 1, lags]
-        steps = torch.arange(order, device=signals.device)
-        limits = (steps < lengths[:, None] - 1).double() * _LARGEST_REFLECTION
+        # Lag 0 is set, not divided out, so that silence counts as white noise.
+        lags = pad(lags[:, 1:] / energy, (1, 0), value=1 + self.regularization)
+        stand_in = lags.index_select(1, self.mirror) + self.impulses
+        remaining = lengths[:, None] - self.stages
         if self.method == "burg":
-            places = lengths[:, None] - order + steps
-            tail = signals.gather(1, places.clamp(min=0)) * (places >= 0)
-            head = signals[:, :order]
-            parts.append(torch.cat([tail, pad(head, (order, order - head.shape[1]))], dim=1) * energy.rsqrt())
+            # A clip of n samples has no errors left after n - 1 stages.
+            factors = (remaining > 0) * -2.0
+            tail = (signals.gather(1, remaining.clamp(min=0)) * (remaining >= 0)).flip(1)
+            head = pad(signals[:, :order], (order, max(order - signals.shape[1], 0)))
+            stand_in = torch.cat([stand_in, torch.cat([tail, head], dim=1) * energy.rsqrt()], dim=1)
         else:
-            limits = torch.full_like(limits, _LARGEST_REFLECTION)
-
-        forward = backward = torch.cat(parts, dim=1).T.contiguous()
-        reflections = []
-        for weights, low, high in zip(self.weights.double(), -limits.T, limits.T, strict=True):
-            forward, backward = forward[1:], backward[:-1]
-            weights = weights[: forward.shape[0]]
-            power = weights @ (forward * forward).addcmul_(backward, backward)
-            half = (weights @ (forward * backward)) / power
-            reflection = (half * -2).clamp(low, high)
-            forward, backward = forward.addcmul(reflection, backward), backward.addcmul(reflection, forward)
-            reflections.append(reflection)
+            factors = torch.full_like(remaining, -2)
+        errors, reflections = _lattice(stand_in, self.weights.double(), factors.double())
         # The two filtered copies of r differ by twice the filter's impulse response.
-        response = (forward[1 : order + 1] - forward[2 * order + 2 : 3 * order + 2]) / 2
-        return pad(response.T, (1, 0), value=1.0), torch.stack(reflections, dim=1)
+        return (errors[:, 1 : order + 1] - errors[:, 2 * order + 2 : 3 * order + 2]) / 2, reflections
 
     def _features(self, signals: Tensor, lengths: Tensor) -> Tensor:
         coefficients, reflections = self.solve(signals, lengths)
         # A pure tone puts poles on the unit circle, so they are drawn in by more than rounding can push them out.
         rounding = torch.finfo(signals.dtype).eps
         if self.output == "coefficients":
-            powers = torch.arange(self.order + 1, device=signals.device, dtype=torch.float64)
-            features = coefficients * (1 - 32 * rounding) ** powers
+            features = pad(coefficients * torch.pow(1 - 32 * rounding, self.stages.double()), (1, 0), value=1.0)
         elif self.output == "reflection":
             features = reflections.clamp(rounding - 1, 1 - rounding)
         else:
-            features = -2 * reflections.atanh()
+            features = -2 * reflections.clamp(-_LARGEST_REFLECTION, _LARGEST_REFLECTION).atanh()
         return features.to(signals.dtype)
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,9 @@
 """Morlet wavelets: a learnable filterbank, and the single filter of the Bangla personality paper."""
 
-import itertools
 import math
-from typing import Any, Literal
+from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -15,9 +15,11 @@ from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import zero_padding
 from mejaj.featurizers.options import require_choice
 from mejaj.featurizers.spectrum import decibels, power_spectrum
+from mejaj.featurizers.threads import map_on_cores
 
 _DEVIATIONS_PER_FRAME = 8
 _MEL_KNEE_HZ = 700
+_RUN = 16  # Segments that one core takes at a time.
 
 
 def _gaussian(squared_distances: Tensor) -> Tensor:
@@ -159,22 +161,35 @@ class MorletFilterbank(AudioFeaturizer):
         size = 2 ** math.ceil(math.log2(8 * margin))
         kept = size - 2 * margin
         centres, bandwidths = self._bands(waveforms.dtype)
-        gains = self._bells(centres, math.sqrt(2) * bandwidths, size * hop)
-        spectra = torch.fft.fft(segments(waveforms, 0, samples + 1, size * hop, margin * hop), norm="forward")
-        gains = gains.to(spectra.dtype)
+        # Real products are vectorised better than complex ones, so each gain is there twice.
+        gains = self._bells(centres, math.sqrt(2) * bandwidths, size * hop).repeat_interleave(2, dim=1)
+        pieces = segments(waveforms, 0, samples + 1, size * hop, margin * hop)
         frames = self.framing.count(lengths)
-        power = waveforms.new_empty(batch, self.size, spectra.shape[1], kept)
-        pieces: Any = [(slice(None), slice(None))]
-        if waveforms.is_cpu and not (gains.requires_grad or spectra.requires_grad):
-            # One segment's bands stay in the cache.
-            counts = enumerate(frames.tolist())
-            pieces = itertools.chain(*(itertools.product([b], range(math.ceil(n / kept))) for b, n in counts))
-        for clip, piece in pieces:
-            bands = spectra[clip, piece, None] * gains
-            bands = bands.unflatten(-1, (hop, size)).sum(-2) if hop > 1 else bands
-            parts = torch.view_as_real(torch.fft.ifft(bands, norm="forward"))[..., margin:-margin, :]
-            real, imaginary = parts.square().unbind(-1)
-            power.transpose(1, 2)[clip, piece] = real + imaginary
+
+        def squares(spectra: Tensor) -> tuple[Tensor, ...]:
+            bands = torch.view_as_real(spectra).flatten(-2)[..., None, :] * gains
+            bands = bands.unflatten(-1, (hop, -1)).sum(-2) if hop > 1 else bands
+            bands = torch.fft.ifft(torch.view_as_complex(bands.unflatten(-1, (size, 2))), norm="forward")
+            parts = torch.view_as_real(bands)[..., margin:-margin, :]
+            return (parts.square() if parts.requires_grad else parts.mul_(parts)).unbind(-1)
+
+        spectra = torch.fft.fft(pieces, norm="forward")
+        if not waveforms.is_cpu or gains.requires_grad or spectra.requires_grad:
+            power = torch.add(*squares(spectra)).transpose(1, 2)
+        else:
+            # NumPy asks for huge pages, without which first touching this much memory takes a third of the time.
+            power = torch.from_numpy(np.empty((batch, self.size, spectra.shape[1], kept), gains.numpy().dtype))
+
+            @torch.inference_mode(torch.is_inference_mode_enabled())
+            def fill(run: tuple[int, range]) -> None:
+                # One segment's bands stay in the cache.
+                clip, indices = run
+                for index in indices:
+                    torch.add(*squares(spectra[clip, index]), out=power[clip, :, index])
+
+            needed = [range(math.ceil(count / kept)) for count in frames.tolist()]
+            runs = [(clip, own[at : at + _RUN]) for clip, own in enumerate(needed) for at in own[::_RUN]]
+            list(map_on_cores(fill, runs) if len(runs) > 1 else map(fill, runs))
         return zero_padding(power.flatten(2)[..., : self.framing.width(samples)], frames, in_place=True), frames
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

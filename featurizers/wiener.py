@@ -13,8 +13,8 @@ from mejaj.featurizers.masking import valid, zero_padding
 from mejaj.featurizers.options import require_between
 
 _SILENCE = 1e-14
-_NOISE_ROUNDS = 4
-_NOISE_THRESHOLD = 2.0
+_NOISE_ROUNDS = 8
+_NOISE_THRESHOLD = 1.5
 _SHARPNESS = 4.0
 _TIME_REACH, _TIME_DEVIATION = 4, 2.0
 _BIN_REACH, _BIN_DEVIATION = 1, 0.7
@@ -72,7 +72,7 @@ class Wiener(WaveformTransform):
         *,
         sample_rate: PositiveInt,
         n_fft: PositiveInt | None = None,
-        oversubtraction: PositiveFloat = 1.5,
+        oversubtraction: PositiveFloat = 2.5,
         floor_db: float = -25.0,
         trainable: bool = False,
     ) -> None:
