@@ -1,5 +1,11 @@
+import itertools
+
+import pandas as pd
 import pytest
+import soundfile
 import torch
+
+from mejaj.datamodules.corpora.synthetic import synthetic_clip, write_synthetic
 
 
 @pytest.fixture(autouse=True)
@@ -39,3 +45,40 @@ def make_wav2vec2(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_wav2vec2(make_wav2vec2):
     return make_wav2vec2("wav2vec2")
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    """Synthetic class folders: 3 classes, 6 speakers, 3 takes, named like `angry/s1_1.wav`. Tests must not alter it."""
+    folder = tmp_path_factory.mktemp("corpus") / "clips"
+    write_synthetic(folder, speakers=6, takes=3)
+    return folder
+
+
+@pytest.fixture
+def write_audio():
+    """Writes a short clip to a path; each call gives other samples, unless it is handed some."""
+    takes = itertools.count(100)
+
+    def write(path, samples=None, rate=16_000, **options):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(
+            path, synthetic_clip("sad", 0, next(takes))[:4000] if samples is None else samples, rate, **options
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture
+def manifest(clips):
+    """A table of the synthetic clips."""
+    files = sorted(clips.glob("*/*.wav"))
+    return pd.DataFrame([{"audio": str(f), "label": f.parent.name, "speaker": f.stem.split("_")[0]} for f in files])
+
+
+@pytest.fixture
+def quick():
+    """Overrides that make any recipe train in a moment."""
+    mfcc = {"name": "mfcc", "sample_rate": 16_000, "n_mfcc": 8, "n_fft": 400, "n_mels": 20}
+    return {"featurizer": {"name": "pool", "featurizer": mfcc}, "network": "linear", "epochs": 1, "folds": 3}

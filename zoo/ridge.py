@@ -1,15 +1,16 @@
 """A linear head's closed-form start: ridge regression, tuned and calibrated on speakers left out of it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-SHARD = 2048
-"""Clips that are solved for at once. It bounds the memory, whatever the corpus's size."""
+SAMPLE = 2048
+"""Clips that are held and solved for at once. It bounds the memory, whatever the corpus's size."""
 
-_SWEEPS = 4
+_MOST_PASSES = 30
+_TOLERANCE = 0.02
 
 
 @dataclass
@@ -21,23 +22,29 @@ class Rows:
     weights: Tensor
     units: Tensor
 
+    def predict(self, solution: Tensor) -> Tensor:
+        """`[N, O]` from a solution `[D + 1, O]`, whose last row is the bias."""
+        return self.features @ solution[:-1] / self.features.shape[1] ** 0.5 + solution[-1]
 
-def _shards(blocks: Iterable[Rows]) -> Iterator[Rows]:
-    """Blocks gathered into shards. Each shard's features reuse the memory of the one before."""
-    buffer, count = None, 0
+    def gather(self, values: Tensor) -> Tensor:
+        """The transpose of `predict`, from `[N, O]` to `[D + 1, O]`."""
+        return torch.cat([(values.T @ self.features).T / self.features.shape[1] ** 0.5, values.sum(0, keepdim=True)])
+
+
+def _sample(blocks: Iterable[Rows]) -> tuple[Rows, bool]:
+    """The first clips, and whether they are all there are."""
+    count, complete = 0, True
     rest: list[tuple[Tensor, Tensor, Tensor]] = []
     for block in blocks:
         size, width = block.features.shape
-        if buffer is not None and count + size > len(buffer):
-            yield Rows(buffer[:count], *map(torch.cat, zip(*rest, strict=True)))
-            count, rest = 0, []
-        if buffer is None or size > len(buffer):
-            buffer = block.features.new_empty(max(SHARD, size), width)
-        buffer[count : count + size] = block.features
+        if not count:
+            features = block.features.new_empty(max(SAMPLE, size), width)
+        if not (complete := count + size <= len(features)):
+            break
+        features[count : count + size] = block.features
         count += size
         rest.append((block.targets, block.weights, block.units))
-    if buffer is not None:
-        yield Rows(buffer[:count], *map(torch.cat, zip(*rest, strict=True)))
+    return Rows(features[:count], *map(torch.cat, zip(*rest, strict=True))), complete
 
 
 def _kernel(features: Tensor) -> Tensor:
@@ -101,41 +108,53 @@ def calibrate(outputs: Tensor, loss: Callable[[Tensor], Tensor]) -> tuple[Tensor
     return matrix / spread, bias - centre @ matrix / spread
 
 
+def _refine(
+    solution: Tensor, blocks: Callable[[], Iterable[Rows]], sample: Rows, kernel: Tensor, penalty: float
+) -> Tensor:
+    """From the sample's solution to that of all clips, by conjugate gradients with the sample as preconditioner.
+
+    A step is one pass over the clips, so time is linear in their number.
+    """
+    count, energy, residual = 0, solution.new_zeros(()), -penalty * solution
+    for rows in blocks():
+        outputs = rows.predict(solution)
+        count += len(outputs)
+        energy += rows.weights @ outputs.square().sum(1)
+        residual += rows.gather(rows.weights[:, None] * (rows.targets - outputs))
+    factor = _factor(kernel, sample, penalty * len(kernel) / count)
+    direction, before = torch.zeros_like(solution), torch.ones_like(solution[0])
+    for _ in range(_MOST_PASSES):
+        guess = (residual - sample.gather(torch.cholesky_solve(sample.predict(residual), factor))) / penalty
+        error = (residual * guess).sum(0)
+        if error.sum() <= _TOLERANCE**2 * energy:
+            break
+        direction, before = guess + error / before * direction, error.clamp(min=1e-20)
+        product = penalty * direction
+        for rows in blocks():
+            product += rows.gather(rows.weights[:, None] * rows.predict(direction))
+        step = error / (direction * product).sum(0).clamp(min=1e-20)
+        solution, residual = solution + step * direction, residual - step * product
+    return solution
+
+
 def fit_ridge(
     blocks: Callable[[], Iterable[Rows]], penalties: Sequence[float], loss: Callable[[Tensor, Tensor], Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """The `weight[D, O]` and `bias[O]` of a calibrated ridge regression.
+    """The `weight[D, O]` and `bias[O]` of a calibrated ridge regression. `blocks()` gives the clips, shuffled.
 
-    `blocks()` must give the same shuffled clips each time. The penalty and the calibration come from the first shard.
-    One shard is solved exactly. Several are swept a few times by block coordinate descent on the dual, which converges
-    to the exact solution in time and memory linear in the clips.
+    The penalty and the calibration come from the first `SAMPLE` clips, and the weights from them all.
     """
-    duals: list[Tensor] = []
-    for _ in range(_SWEEPS):
-        for place, rows in enumerate(_shards(blocks())):
-            kernel = _kernel(rows.features)
-            if not duals:
-                penalty, factor, outputs = min(
-                    _trials(kernel, rows, penalties),
-                    key=lambda trial: float((trial[2] - rows.targets).square().sum(1) @ rows.weights),
-                )
-                matrix, shift = calibrate(outputs, lambda outputs: loss(outputs, rows.targets))  # noqa: B023
-                weight, bias = rows.features.new_zeros(rows.features.shape[1], len(shift)), torch.zeros_like(shift)
-            else:
-                factor = _factor(kernel, rows, penalty)
-            if place == len(duals):
-                duals.append(torch.zeros_like(rows.targets))
-            residual = rows.targets - rows.features @ weight - bias - penalty * duals[place] / rows.weights[:, None]
-            step = torch.cholesky_solve(residual, factor)
-            duals[place] += step
-            weight += (step.T @ rows.features).T / len(weight)
-            bias += step.sum(0)
-        if len(duals) == 1:
-            break
-    return weight @ matrix, bias @ matrix + shift
+    sample, complete = _sample(blocks())
+    kernel = _kernel(sample.features)
 
+    def trial(penalty: float) -> tuple[float, float, Tensor, Tensor]:
+        factor = _factor(kernel, sample, penalty)
+        outputs = held_out(factor, sample)
+        return float(sample.weights @ (outputs - sample.targets).square().sum(1)), penalty, factor, outputs
 
-def _trials(kernel: Tensor, rows: Rows, penalties: Sequence[float]) -> Iterator[tuple[float, Tensor, Tensor]]:
-    for penalty in penalties:
-        factor = _factor(kernel, rows, penalty)
-        yield penalty, factor, held_out(factor, rows)
+    _, penalty, factor, outputs = min(map(trial, penalties), key=lambda result: result[0])
+    solution = sample.gather(torch.cholesky_solve(sample.targets, factor))
+    if not complete:
+        solution = _refine(solution, blocks, sample, kernel, penalty)
+    matrix, shift = calibrate(outputs, lambda outputs: loss(outputs, sample.targets))
+    return solution[:-1] @ matrix / sample.features.shape[1] ** 0.5, solution[-1] @ matrix + shift

@@ -12,7 +12,7 @@ from mejaj.datamodules.folders import read_class_folders
 RATE = 16_000
 
 # Pitch against the speaker's own, syllables a second, and how steeply the harmonics fade.
-_MOODS = {"angry": (1.3, 6.0, 0.5), "happy": (1.5, 4.5, 1.1), "sad": (0.85, 2.0, 1.9)}
+_MOODS = {"angry": (1.2, 6.0, 0.4), "happy": (1.3, 4.0, 1.3), "sad": (0.9, 2.0, 2.2)}
 
 
 def synthetic_clip(label: str, speaker: int, take: int = 0) -> np.ndarray:
@@ -20,8 +20,8 @@ def synthetic_clip(label: str, speaker: int, take: int = 0) -> np.ndarray:
     pitch, pace, fade = _MOODS[label]
     random = np.random.default_rng([speaker, take, list(_MOODS).index(label)])
     time = np.arange(int(RATE * random.uniform(0.7, 1.4))) / RATE
-    hertz = (100 + 15 * (speaker % 8)) * pitch * (1 + 0.06 * np.sin(2 * np.pi * random.uniform(1, 3) * time))
-    harmonics = np.arange(1, 21)[:, None]
+    hertz = (110 + 8 * (speaker % 8)) * pitch * (1 + 0.2 * np.sin(2 * np.pi * random.uniform(1, 3) * time))
+    harmonics = np.arange(1, 29)[:, None]
     voice = (np.sin(2 * np.pi * harmonics * hertz.cumsum() / RATE) / harmonics ** (fade + random.normal(0, 0.1))).sum(0)
     voice *= np.sin(np.pi * pace * time) ** 2
     return random.uniform(0.2, 0.6) * (voice / np.abs(voice).max() + random.normal(0, 0.003, len(time)))

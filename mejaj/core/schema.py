@@ -32,6 +32,7 @@ class Training(Strict):
 
     epochs: PositiveInt = 30
     lr: PositiveFloat = 1e-3
+    featurizer_lr: PositiveFloat = 1e-4
     weight_decay: NonNegativeFloat = 0.0
     batch_size: PositiveInt = 32
     class_weights: Literal["balanced", "none"] = "balanced"

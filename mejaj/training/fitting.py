@@ -69,7 +69,7 @@ def _fit_member(member: Member, data: AudioDataModule, advance: Advance) -> Supe
     with _quiet(), torch.random.fork_rng():
         torch.manual_seed(data.seed)
         model = Model(data.task, featurizer, member.network or "linear")
-        settings = member.model_dump(include={"lr", "weight_decay", "class_weights"})
+        settings = member.model_dump(include={"lr", "featurizer_lr", "weight_decay", "class_weights"})
         module = MODULES[data.task.kind](model, **settings)
         trainer = lightning.Trainer(
             accelerator=source.device.type,

@@ -24,7 +24,8 @@ class Supervised(ZooModule):
 
     Args:
         model: The model, whose task must be of this module's kind.
-        lr: The learning rate.
+        lr: The network's learning rate.
+        featurizer_lr: A trainable featurizer's learning rate.
         weight_decay: AdamW's decay, on the network only.
         class_weights: `balanced` makes every class count equally in the loss, however few its clips.
     """
@@ -39,13 +40,15 @@ class Supervised(ZooModule):
         model: Model,
         *,
         lr: float = 1e-3,
+        featurizer_lr: float = 1e-4,
         weight_decay: float = 0.0,
         class_weights: Literal["balanced", "none"] = "balanced",
     ) -> None:
         if model.task.kind != self.kind:
             raise ModelError(f"The task is {model.task.kind}, so use {MODULES[model.task.kind].__name__}.")
         super().__init__(model)
-        self.lr, self.weight_decay, self.balanced = lr, weight_decay, class_weights == "balanced"
+        self.lr, self.featurizer_lr, self.weight_decay = lr, featurizer_lr, weight_decay
+        self.balanced = class_weights == "balanced"
         self.register_buffer("frequencies", torch.full((len(self.task.labels),), 0.5))
 
     def encode(self, targets: Tensor) -> Tensor:
@@ -68,7 +71,7 @@ class Supervised(ZooModule):
         front = [parameter for parameter in self.model.featurizer.parameters() if parameter.requires_grad]
         return [
             {"params": list(self.model.network.parameters()), "lr": self.lr, "weight_decay": self.weight_decay},
-            {"params": front, "lr": self.lr, "weight_decay": 0.0},
+            {"params": front, "lr": self.featurizer_lr, "weight_decay": 0.0},
         ]
 
     @torch.no_grad()

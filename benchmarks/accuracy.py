@@ -1,0 +1,31 @@
+"""Scores of the speech recipes on unheard speakers: python -m benchmarks.accuracy DATA_FOLDER"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks.recording import mejaj, record
+
+CORPORA = {"ravdess": "emobox", "banglaser": "speaker", "emodb": "speaker", "sspnet": "speaker"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"holds the folders {', '.join(CORPORA)}")
+    parser.add_argument("--recipes", nargs="+", default=["speech-fast", "speech"])
+    parser.add_argument("--corpora", nargs="+", default=list(CORPORA), choices=CORPORA)
+    options = parser.parse_args()
+    for recipe in options.recipes:
+        for corpus in options.corpora:
+            with tempfile.TemporaryDirectory() as out:
+                data = f"{corpus}:{options.data / corpus}"
+                mejaj("train", recipe, "--data", data, "--out", out, f"split={CORPORA[corpus]}", "refit=false")
+                metrics = json.loads(Path(out, "metrics.json").read_text())
+            kept = {key: metrics[key] for key in ("protocol", "clips", "labels", "scores", "intervals", "baseline")}
+            record("accuracy", {f"{recipe}/{corpus}": kept})
+            print(recipe, corpus, metrics["protocol"], metrics["scores"], flush=True)
+
+
+if __name__ == "__main__":
+    main()

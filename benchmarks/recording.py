@@ -1,0 +1,49 @@
+"""Running whole commands, and the result files that the docs' tables come from."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if "model name" in line), platform.processor())
+
+
+def record(name: str, entries: dict[str, Any]) -> None:
+    """Replace some entries of `results/NAME.json`, each with the machine and versions that gave it."""
+    path = RESULTS / f"{name}.json"
+    setting = {"cpu": processor(), "cores": os.cpu_count(), "torch": version("torch")}
+    results = json.loads(path.read_text()) if path.exists() else {}
+    results |= {key: entry | {"setting": setting} for key, entry in entries.items()}
+    path.write_text(json.dumps(results, indent=2) + "\n")
+
+
+def run(command: Sequence[object], cache: Path | None = None) -> dict[str, float]:
+    """A new process's wall time and peak resident memory."""
+    environment = os.environ | ({"MEJAJ_CACHE": str(cache)} if cache else {})
+    with tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            log.seek(0)
+            sys.exit(log.read().decode()[-4000:])
+    return {"seconds": round(seconds, 2), "peak_mb": usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)}
+
+
+def mejaj(*arguments: object, cache: Path | None = None) -> dict[str, float]:
+    """`run` for one of our commands."""
+    return run([Path(sys.executable).with_name("mejaj"), *arguments], cache)

@@ -1,0 +1,75 @@
+import datasets
+import numpy as np
+import pytest
+
+from mejaj.core.errors import DataError
+from mejaj.core.schema import SplitOptions
+from mejaj.core.task import Task
+from mejaj.datamodules import Corpus, make_split
+from mejaj.datamodules.scanning import Scan
+from mejaj.datamodules.splits import set_aside
+
+
+def corpus_of(labels, digests=None, **columns):
+    names = [str(row) for row in range(len(labels))]
+    table = {
+        name: list(map(str, values))
+        for name, values in {"id": names, "audio": names, "label": labels, **columns}.items()
+    }
+    task = Task(kind="classes", labels=sorted(set(table["label"])))
+    return Corpus(datasets.Dataset.from_dict(table), task, [], [Scan(str(digest), 1.0) for digest in digests or names])
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("name", ["speaker", "holdout", "loso", "random", "paper"])
+def test_nothing_straddles_a_split(name, seed):
+    random = np.random.default_rng(seed)
+    speakers, digests = random.integers(14, size=200), np.arange(200)
+    digests[:3] = digests[3:6]
+    corpus = corpus_of(random.integers(4, size=200), digests.tolist(), speaker=speakers)
+    split = make_split(corpus, SplitOptions(split=name, seed=seed, paper={"test_share": 0.3}))
+    for fold in split.folds:
+        assert sorted([*fold.train, *fold.test]) == list(range(200))
+        for one, other in ((fold.train, fold.test), set_aside(corpus, fold, split.units, 0.2, seed)):
+            assert len(one) and len(other)
+            assert not set(digests[one]) & set(digests[other])
+            assert name in ("random", "paper") or not set(speakers[one]) & set(speakers[other])
+    tested = np.concatenate([fold.test for fold in split.folds])
+    if name == "paper":
+        assert abs(len(tested) - 60) <= 3
+    elif name != "holdout":
+        assert sorted(tested) == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("columns", "name", "protocol"),
+    [
+        ({"speaker": np.arange(60) // 6}, "speaker", "5 folds by speaker"),
+        ({"speaker": np.arange(60) // 20}, "speaker", "3 folds by speaker"),
+        ({"speaker": np.arange(60) // 6}, "random", "random split, speakers shared"),
+        ({"speaker": [1] * 60, "group": np.arange(60) // 4}, "speaker", "5 folds by group"),
+        ({}, "speaker", "random split, speakers unknown"),
+        ({}, "holdout", "random split, speakers unknown"),
+        ({"speaker": np.arange(60) // 6, "fold": np.arange(60) // 30}, "given", "given split, unheard speakers"),
+    ],
+)
+def test_the_protocol_says_what_was_done(columns, name, protocol):
+    assert make_split(corpus_of(np.arange(60) % 2, **columns), SplitOptions(split=name)).protocol == protocol
+
+
+def test_speakers_who_have_one_class_each_are_spread_over_the_folds():
+    corpus = corpus_of(np.arange(100) // 50, speaker=np.arange(100) // 5)
+    assert all(np.bincount(corpus.targets[fold.test]).tolist() == [10, 10] for fold in make_split(corpus).folds)
+
+
+def test_a_given_split_drops_training_copies_of_test_audio():
+    sides = ["Train"] * 4 + ["dev", "test", "test"]
+    corpus = corpus_of([0, 1, 0, 1, 0, 1, 0], [0, 1, 2, 3, 4, 5, 0], split=sides)
+    (fold,) = make_split(corpus, SplitOptions(split="given")).folds
+    assert (fold.train.tolist(), fold.validation.tolist(), fold.test.tolist()) == ([1, 2, 3, 4], [4], [5, 6])
+
+
+def test_a_class_with_one_speaker_is_named():
+    corpus = corpus_of(["a", "b"] * 10 + ["rare"] * 2, speaker=[*np.arange(20) // 4, 0, 0])
+    with pytest.raises(DataError, match="'rare' has only one speaker"):
+        make_split(corpus)
