@@ -16,11 +16,12 @@ _LARGEST_REFLECTION = 1 - 1e-12
 _NUMPY_BATCH = 64
 
 
-def _autocorrelation(signals: Tensor, order: int) -> Tensor:
-    """Lags 0 to `order` of `signals[B, T]` in float64, by two matrix products, which beat an FFT for so few lags."""
-    batch, samples = signals.shape
-    count = samples // order + 1
-    rows = pad(signals, (0, (count + 1) * order - samples)).double().view(batch, -1, order)
+def _autocorrelation(rows: Tensor) -> Tensor:
+    """Lags 0 to p of signals cut into `rows[B, count, p]`, of which the last is zero.
+
+    For so few lags, two matrix products beat an FFT.
+    """
+    order = rows.shape[2]
     own, following = rows[:, :-1], rows[:, 1:]
     columns = own.mT
     products = torch.cat([columns.bmm(own), columns.bmm(following)], dim=2)
@@ -59,8 +60,8 @@ def _lattice(signals: Tensor, weights: Tensor, factors: Tensor) -> tuple[Tensor,
     reflections = []
     for stage, (row, scale) in enumerate(zip(rows, scales, strict=True), start=1):
         forward, backward, row = forward[1:], backward[:-1], row[:-stage]
-        power = weighted_sum(row, forward * forward + backward * backward)
-        reflection = scale * weighted_sum(row, forward * backward) / power
+        both, cross = forward + backward, weighted_sum(row, forward * backward)
+        reflection = scale * cross / (weighted_sum(row, both * both) - 2 * cross)
         forward, backward = forward + backward * reflection, backward + forward * reflection
         reflections.append(reflection)
     stacked = torch.from_numpy(np.array(reflections)) if in_numpy else torch.stack(reflections)
@@ -88,6 +89,8 @@ class LPC(AudioFeaturizer):
             the coefficients of pure tones and of band-limited audio.
     """
 
+    edges: Tensor
+    from_end: Tensor
     impulses: Tensor
     mirror: Tensor
     stages: Tensor
@@ -121,13 +124,19 @@ class LPC(AudioFeaturizer):
         prefix = {"coefficients": "lpc", "reflection": "reflection", "log_area_ratios": "log_area_ratio"}[output]
         self.columns = [f"{prefix}_{index}" for index in range(output != "coefficients", order + 1)]
         taper = torch.hann_window(frame_length) if window == "hann" else torch.ones(frame_length)
-        self.register_buffer("window", taper, persistent=False)
-        mirror = torch.arange(-order, order + 1).abs()
-        impulse = (mirror == 0).long()
-        self.register_buffer("mirror", mirror.repeat(2), persistent=False)
-        self.register_buffer("impulses", torch.cat([impulse, -impulse]), persistent=False)
-        self.register_buffer("stages", torch.arange(1, order + 1), persistent=False)
-        self.register_buffer("weights", _lattice_weights(order, method == "burg"), persistent=False)
+        mirror, before = torch.arange(-order, order + 1).abs(), torch.arange(-order, 0)
+        impulse = (mirror == 0).double()
+        constants = {
+            "window": taper,
+            "mirror": mirror.repeat(2),
+            "impulses": torch.cat([impulse, -impulse]),
+            "edges": torch.cat([before, before, before + order]),
+            "from_end": (torch.arange(3 * order) < order).long(),
+            "stages": torch.arange(1, order + 1),
+            "weights": _lattice_weights(order, method == "burg"),
+        }
+        for name, constant in constants.items():
+            self.register_buffer(name, constant, persistent=False)
 
     def solve(self, signals: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The float64 a_1 to a_p and k_1 to k_p of zero-padded `signals[B, T]`, each `[B, order]`.
@@ -139,20 +148,22 @@ class LPC(AudioFeaturizer):
         Burg's method from the autocorrelation method.
         """
         order = self.order
-        lags = _autocorrelation(signals, order)
+        batch, samples = signals.shape
+        padded = pad(signals, (0, 2 * order - samples % order)).double()
+        lags = _autocorrelation(padded.view(batch, -1, order))
         energy = lags[:, :1] + 1e-60
         # Lag 0 is set, not divided out, so that silence counts as white noise.
         lags = pad(lags[:, 1:] / energy, (1, 0), value=1 + self.regularization)
         stand_in = lags.index_select(1, self.mirror) + self.impulses
-        remaining = lengths[:, None] - self.stages
         if self.method == "burg":
+            ends = lengths[:, None]
+            # The last samples, zeros and the first samples. Places before the start wrap round to the padding.
+            edges = padded.gather(1, self.edges.addcmul(self.from_end, ends).remainder_(padded.shape[1]))
+            stand_in = torch.cat([stand_in, edges * energy.rsqrt()], dim=1)
             # A clip of n samples has no errors left after n - 1 stages.
-            factors = (remaining > 0) * -2.0
-            tail = (signals.gather(1, remaining.clamp(min=0)) * (remaining >= 0)).flip(1)
-            head = pad(signals[:, :order], (order, max(order - signals.shape[1], 0)))
-            stand_in = torch.cat([stand_in, torch.cat([tail, head], dim=1) * energy.rsqrt()], dim=1)
+            factors = (self.stages < ends) * -2.0
         else:
-            factors = torch.full_like(remaining, -2)
+            factors = lags.new_full((batch, order), -2)
         errors, reflections = _lattice(stand_in, self.weights.double(), factors.double())
         # The two filtered copies of r differ by twice the filter's impulse response.
         return (errors[:, 1 : order + 1] - errors[:, 2 * order + 2 : 3 * order + 2]) / 2, reflections

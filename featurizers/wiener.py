@@ -5,7 +5,7 @@ import math
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import max_pool1d, pad, softplus
 
 from mejaj.featurizers.base import WaveformTransform, require_positive
 from mejaj.featurizers.filtering import OVERLAP, analyse, hann_window, synthesise
@@ -16,6 +16,7 @@ _SILENCE = 1e-14
 _NOISE_ROUNDS = 8
 _NOISE_THRESHOLD = 1.5
 _SHARPNESS = 4.0
+_PEAK_REACH, _PEAK_HEIGHT = 8, 1.3
 _TIME_REACH, _TIME_DEVIATION = 4, 2.0
 _BIN_REACH, _BIN_DEVIATION = 1, 0.7
 
@@ -46,7 +47,11 @@ def _noise_power(power: Tensor, heard: Tensor) -> Tensor:
     noise = mean(power.log(), heard).exp()
     for _ in range(_NOISE_ROUNDS):
         noise = mean(power, heard * (_SHARPNESS * (_NOISE_THRESHOLD - power / noise)).sigmoid()) + _SILENCE
-    return noise
+    # A held vowel is as steady as noise, but its harmonics are narrow. A minimum and then a maximum over neighbouring
+    # bins cut off such peaks and keep slopes.
+    width = 2 * _PEAK_REACH + 1
+    broad = max_pool1d(-max_pool1d(-noise, width, 1, _PEAK_REACH), width, 1, _PEAK_REACH)
+    return noise.minimum(_PEAK_HEIGHT * broad)
 
 
 class Wiener(WaveformTransform):
@@ -54,8 +59,8 @@ class Wiener(WaveformTransform):
 
     Each cell's power P is averaged over neighbouring frames and bins, and each bin's noise power N is estimated from
     the whole clip. With the signal-to-noise ratio `x = softplus(P / N - oversubtraction)`, the gain is
-    `floor + (1 - floor) x / (1 + x)` (Lim and Oppenheim, 1979). The noise is taken to be steady within a clip, and any
-    steady sound, such as a held tone, counts as noise. The clip keeps its length.
+    `floor + (1 - floor) x / (1 + x)` (Lim and Oppenheim, 1979). The noise is taken to be steady within a clip and
+    broad in frequency, so held vowels and tones are kept, and so is hum. The clip keeps its length.
 
     Args:
         sample_rate: In Hz.

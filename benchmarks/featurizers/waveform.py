@@ -3,7 +3,7 @@
 import math
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.featurizers.harness import Batched, Case, Peer
-from benchmarks.featurizers.workloads import SAMPLE_RATE
+from benchmarks.featurizers.workloads import SAMPLE_RATE, WORKLOADS
 from mejaj import featurizers
 
 PerClip = Callable[[np.ndarray], np.ndarray]
@@ -77,8 +77,8 @@ def torchaudio_pitch(device: torch.device) -> Batched:
     from torchaudio.functional import phase_vocoder
     from torchaudio.transforms import Resample
 
-    # torchaudio's own PitchShift builds a kernel of 16,000 x 16,660 / gcd^2 weights. Its parts are faster at 25/24,
-    # which is 0.707 semitones.
+    # torchaudio's own PitchShift builds a resampling kernel for the whole reduced ratio. Its parts are fastest at
+    # 25/24, which is 0.707 semitones, so the waveforms drift apart.
     resample = Resample(25, 24).to(device)
     window = torch.hann_window(_VOCODER_FFT, device=device)
     advance = torch.linspace(0, math.pi * _VOCODER_FFT / 4, _VOCODER_FFT // 2 + 1, device=device)[:, None]
@@ -139,12 +139,14 @@ def ptwt_scalogram(smooth: bool) -> PerClip:
     return _scalogram(lambda x: ptwt.cwt(torch.from_numpy(x), _DEVIATIONS, wavelet)[0].numpy() / gains, smooth)
 
 
-def _librosa_peers(build: Callable[[type], PerClip], tolerance: float, **options: object) -> list[Peer]:
+def _librosa_peers(
+    build: Callable[[type], PerClip], tolerance: float, compared: Sequence[str] = WORKLOADS, **options: object
+) -> list[Peer]:
     """In float32 librosa's own rounding outweighs any difference, so float64 is compared and float32 is the rival."""
     exact = partial(build, np.float64)
     return [
         Peer("librosa", "librosa", partial(build, np.float32), tolerance=None, **options),
-        Peer("librosa float64", "librosa", exact, tolerance=tolerance, target=False, **options),
+        Peer("librosa float64", "librosa", exact, tolerance=tolerance, target=False, workloads=compared, **options),
     ]
 
 
@@ -168,8 +170,9 @@ def _scalogram_case(name: str, smooth: bool) -> Case:
         smooth=smooth,
         log=False,
     )
+    timed = WORKLOADS if smooth else _SHORT  # At every sample, ten minutes are 1.5 GB for each contender.
     peers = [
-        Peer("ssqueezepy", "ssqueezepy", partial(ssqueezepy_scalogram, smooth), tolerance=1e-3),
+        Peer("ssqueezepy", "ssqueezepy", partial(ssqueezepy_scalogram, smooth), tolerance=1e-3, workloads=timed),
         # ptwt differences a tabulated integral of the wavelet, which only approximates it.
         Peer("ptwt", "ptwt", partial(ptwt_scalogram, smooth), tolerance=None, workloads=("1 s",)),
     ]
@@ -181,7 +184,7 @@ CASES = [
         "lpc",
         lambda: featurizers.LPC(sample_rate=SAMPLE_RATE, order=_ORDER),
         [
-            *_librosa_peers(librosa_lpc, 1e-3),
+            *_librosa_peers(librosa_lpc, 1e-3, _SHORT),
             # It has only the autocorrelation method.
             Peer("diffsptk", "diffsptk", diffsptk_lpc, batched=True, tolerance=None, target=False),
         ],

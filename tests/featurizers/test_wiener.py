@@ -30,7 +30,13 @@ def test_it_is_gentle_on_clean_speech(speech, seed):
     with_pause = torch.cat([unbroken[:, :RATE], pause, unbroken[:, RATE:]], dim=1)
     assert snr(with_pause, wiener(with_pause)[0]) > 30
     # With no pause at all, the weakest speech passes for noise.
-    assert snr(unbroken, wiener(unbroken)[0]) > 15
+    assert snr(unbroken, wiener(unbroken)[0]) > 20
+
+
+def test_a_held_vowel_is_not_taken_for_noise():
+    phase = 2 * torch.pi * 220 * torch.arange(RATE) / RATE
+    vowel = sum(torch.sin(harmonic * phase) / harmonic for harmonic in range(1, 15))[None]
+    assert snr(vowel, Wiener(sample_rate=RATE)(vowel)[0]) > 20
 
 
 def test_digital_silence_does_not_hide_the_noise(speech):
