@@ -1,7 +1,7 @@
 """The LightningDataModule."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import lightning
 import numpy as np
@@ -76,7 +76,7 @@ class AudioDataModule(lightning.LightningDataModule):
     def train_dataloader(self) -> DataLoader:
         return make_loader(self.features, self.train_rows, self.units, self.batch_size, self.seed)
 
-    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+    def val_dataloader(self) -> DataLoader | list[Never]:
         if not len(self.validation_rows):
             return []
         return make_loader(self.features, self.validation_rows, self.units, self.batch_size)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -61,10 +62,11 @@ def _mono(frame: av.AudioFrame, clip: Clip) -> np.ndarray:
     if clip.channel is not None and clip.channel >= channels:
         raise AudioError(f"{clip} has {channels} channel(s), counted from 0, so it has no channel {clip.channel}.")
     dtype = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
+    planes: Any = frame.planes
     if frame.format.is_planar:
-        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in frame.planes]
+        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in planes]
     else:
-        rows = list(np.frombuffer(frame.planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)
+        rows = list(np.frombuffer(planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)
     rows = rows if clip.channel is None else [rows[clip.channel]]
     samples = rows[0].astype(np.float32)
     for row in rows[1:]:

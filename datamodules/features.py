@@ -25,6 +25,8 @@ _BYTES_IN_MEMORY = 128 << 20
 class FeatureSet:
     """Each clip, and a seeded copy of it for each chain of transforms in `augment`. Copy 0 is the clip itself.
 
+    The copies of `test_augment` come after those, and are never trained on.
+
     Cached features are keyed by the audio's samples, the featurizer's settings and weights, the arithmetic of the
     device, the package's version and, for a copy, its transforms and seed.
     """
@@ -36,9 +38,12 @@ class FeatureSet:
         augment: Sequence[Sequence[WaveformTransform]] = (),
         seed: int = 0,
         device: torch.device | None = None,
+        test_augment: Sequence[Sequence[WaveformTransform]] = (),
     ) -> None:
         self.corpus, self.featurizer, self.device = corpus, featurizer, device or default_device()
-        self.chains = [[], *augment]
+        self.chains = [[], *augment, *test_augment]
+        self.training_copies = range(1 + len(augment))
+        self.test_copies = [0, *range(1 + len(augment), len(self.chains))]
         self.cached = not featurizer.trainable
         self.key = feature_key(featurizer) if self.cached else audio_key(featurizer.sample_rate)
         arithmetic = (self.device.type, HAS_INT8, importlib.metadata.version("mejaj"))
@@ -55,21 +60,23 @@ class FeatureSet:
         digest = self.corpus.scans[row].digest
         return key_of(digest, self.copy_keys[copy]) if copy else digest
 
-    def _waveforms(self, rows: Sequence[int], copy: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _waveforms(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
         decoded = (decode(self.corpus.clips[row]) for row in rows)
         rate = self.featurizer.sample_rate
-        waveforms, lengths = pad(
-            [resample(torch.from_numpy(samples).to(device), own, rate) for samples, own in decoded]
-        )
+        waveforms, lengths = pad([resample(torch.from_numpy(samples), own, rate) for samples, own in decoded])
+        waveforms, lengths = waveforms.to(self.device), lengths.to(self.device)
         for place, step in enumerate(self.chains[copy]):
             seeds = [int(key_of(self._entry(row, copy), place)[:15], 16) for row in rows]
-            waveforms, lengths = step(waveforms, lengths, *([seeds] if isinstance(step, RandomTransform) else []))
+            waveforms, lengths = step.to(self.device)(
+                waveforms, lengths, *([seeds] if isinstance(step, RandomTransform) else [])
+            )
         return waveforms, lengths
 
     def _extract(self, job: tuple[list[int], int]) -> int:
         rows, copy = job
+        self.featurizer.to(self.device)
         with torch.no_grad():
-            features, frames = self.featurizer(*self._waveforms(rows, copy, self.device))
+            features, frames = self.featurizer(*self._waveforms(rows, copy))
         for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
             if not np.isfinite(values).all():
                 raise AudioError(f"{self.corpus.clips[row]} gives features that are not finite. Check the recording.")
@@ -81,13 +88,11 @@ class FeatureSet:
         if not self.cached:
             return
         jobs = []
-        for copy in range(len(self.chains)):
+        for copy in self.training_copies:
             entries = {self._entry(row, copy): row for row in range(len(self.corpus))}
             missing = np.array([row for entry, row in entries.items() if entry not in self.store], dtype=int)
             jobs += [(rows, copy) for rows in by_length(self.seconds, missing, 256, batch_seconds(self.device))]
         if jobs:
-            for module in (self.featurizer, *(step for chain in self.chains for step in chain)):
-                module.to(self.device)
             with progress("Computing features", sum(len(rows) for rows, _ in jobs)) as advance:
                 for done in map_on_cores(self._extract, jobs):
                     advance(done)
@@ -97,13 +102,14 @@ class FeatureSet:
         entry = self._entry(row, copy)
         if entry in self._held:
             return self._held[entry]
-        if not self.cached:
-            waveforms, lengths = self._waveforms([row], copy, torch.device("cpu"))
-            return waveforms[0, : int(lengths[0])]
-        while (stored := self.store.get(entry)) is None:
-            self._extract(([row], copy))
-        features = torch.from_numpy(stored["features"])
-        if self._bytes + features.nbytes <= _BYTES_IN_MEMORY:
-            self._held[entry] = features
-            self._bytes += features.nbytes
-        return features
+        if self.cached:
+            while (stored := self.store.get(entry)) is None:
+                self._extract(([row], copy))
+            values = torch.from_numpy(stored["features"])
+        else:
+            waveforms, lengths = self._waveforms([row], copy)
+            values = waveforms[0, : int(lengths[0])].cpu()
+        if self._bytes + values.nbytes <= _BYTES_IN_MEMORY:
+            self._held[entry] = values
+            self._bytes += values.nbytes
+        return values

@@ -16,9 +16,11 @@ _BATCH_SECONDS = 600.0
 class _Items(Dataset):
     """Rows and their copies, fetched a batch at a time."""
 
-    def __init__(self, sets: Sequence[FeatureSet], units: np.ndarray, rows: np.ndarray, copies: int) -> None:
-        self.sets, self.units = sets, units
-        self.rows, self.copies = np.tile(rows, copies), np.repeat(np.arange(copies), len(rows))
+    def __init__(
+        self, sets: Sequence[FeatureSet], units: np.ndarray, rows: np.ndarray, copies: Sequence[int], training: bool
+    ) -> None:
+        self.sets, self.units, self.training = sets, units, training
+        self.rows, self.copies = np.tile(rows, len(copies)), np.repeat(copies, len(rows))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -26,7 +28,12 @@ class _Items(Dataset):
     def __getitems__(self, items: list[int]) -> Batch:
         rows = self.rows[items]
         pairs = list(zip(rows.tolist(), self.copies[items].tolist(), strict=True))
-        inputs = {source.key: pad([source.get(*pair) for pair in pairs]) for source in self.sets}
+        inputs = {
+            source.key: pad(
+                [source.get(row, copy if self.training else source.test_copies[copy]) for row, copy in pairs]
+            )
+            for source in self.sets
+        }
         targets = torch.from_numpy(self.sets[0].corpus.targets[rows])
         targets = targets.float() if targets.is_floating_point() else targets
         return Batch(inputs, targets, torch.from_numpy(rows), torch.from_numpy(self.units[rows]))
@@ -37,11 +44,19 @@ def _as_it_is(batch: Any) -> Any:
 
 
 def make_loader(
-    features: Sequence[FeatureSet], rows: np.ndarray, units: np.ndarray, batch_size: int = 32, seed: int | None = None
+    features: Sequence[FeatureSet],
+    rows: np.ndarray,
+    units: np.ndarray,
+    batch_size: int = 32,
+    seed: int | None = None,
+    copy: int = 0,
 ) -> DataLoader:
-    """`Batch`es of some rows. With a seed they are for training: shuffled, and with their augmented copies."""
+    """`Batch`es of some rows. With a seed they are for training: shuffled, and with their augmented copies.
+
+    Otherwise they hold one copy of each row: `copy` is a place among the `test_copies`.
+    """
     sets = list({source.key: source for source in features}.values())
-    items = _Items(sets, units, rows, 1 if seed is None else len(sets[0].chains))
+    items = _Items(sets, units, rows, [copy] if seed is None else sets[0].training_copies, seed is not None)
     # Clip-level vectors need no padding, and sorting them would only tie batches to labels.
     longest = int(sets[0].seconds.argmax())
     vectors = all(source.cached and source.get(longest).shape[-1] == 1 for source in sets)

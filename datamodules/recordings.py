@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,9 +47,10 @@ def expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
     """Each input with its name, and in a folder's place the audio files below it."""
     pair = isinstance(inputs, tuple) and len(inputs) == 2 and isinstance(inputs[1], int | np.integer)
     single = pair or isinstance(inputs, str | os.PathLike | np.ndarray | Tensor)
-    for place, item in enumerate([inputs] if single else inputs):  # type: ignore[arg-type]
+    items: Any = [inputs] if single else inputs
+    for place, item in enumerate(items):
         if isinstance(item, str | os.PathLike):
-            files = audio_files(Path(item)) if Path(item).is_dir() else []
+            files: list[Any] = audio_files(Path(item)) if Path(item).is_dir() else []
             yield from ((os.fspath(file), file) for file in files or [item])
         elif isinstance(item, tuple) and len(item) == 2:
             yield f"input {place}", item

@@ -26,7 +26,7 @@ class Scan:
 def _file_digest(path: str) -> str:
     try:
         with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     except FileNotFoundError:
         raise AudioError(
             f"{path} does not exist. Check the path; in a table it starts from the table's folder."
@@ -40,7 +40,7 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
     store = Store("scans")
     file_digest = cache(_file_digest)
 
-    def one(clip: Clip) -> Scan:
+    def measure(clip: Clip) -> Scan:
         key = key_of(file_digest(clip.path), clip.start, clip.end, clip.channel)
         if (entry := store.get(key)) is None:
             samples, rate = decode(clip)
@@ -53,8 +53,8 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
     with progress("Checking audio", len(clips)) as advance:
         for clip in clips:
             try:
-                results.append(one(clip))
+                results.append(measure(clip))
             except AudioError as error:
-                results.append(error)
+                results.append(AudioError(str(error)))  # Without the traceback, which holds the decoded samples.
             advance()
     return results

@@ -4,6 +4,7 @@ import importlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import datasets
 import pandas as pd
@@ -15,7 +16,7 @@ from mejaj.datamodules.folders import read_class_folders
 from mejaj.datamodules.hub import read_dataset, read_hub
 from mejaj.datamodules.tables import TABLE_SUFFIXES, read_table
 
-Data = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict
+Data: TypeAlias = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict
 
 
 @dataclass(frozen=True)

@@ -147,10 +147,11 @@ def _draw(corpus: Corpus, options: SplitOptions) -> Split:
     if name in ("random", "paper"):
         by, units = None, _digests(corpus)
     paper = options.paper if name == "paper" else None
-    count = paper.folds or 2 if paper else options.folds
-    shares = [paper.test_share, 1 - paper.test_share] if paper and paper.test_share else [1 / count] * count
+    count = paper.folds if paper and paper.folds else options.folds
+    share = paper and paper.test_share_of.get("+".join(str(item.corpus) for item in corpus.sources), paper.test_share)
+    shares = [share, 1 - share] if share else [1 / count] * count
     folds = _from_parts(assign(corpus, everything, units, shares, options.seed))
-    if name == "holdout" or (paper and paper.test_share):
+    if name == "holdout" or share:
         folds = folds[:1]
     if by is None:
         return Split(f"{'paper' if paper else 'random'} split, {_overlap(corpus, folds)}", folds, units)
@@ -167,9 +168,9 @@ def make_split(corpus: Corpus, options: SplitOptions | None = None) -> Split:
     labels = np.array(corpus.task.labels)
     if len(labels) < 2:
         raise DataError(f"Every clip is labelled '{labels[0]}'. Add a second class.")
-    if not (sized := [fold for fold in split.folds if len(set(corpus.targets[fold.train])) < len(labels)]):
+    if not (lacking := [fold for fold in split.folds if len(set(corpus.targets[fold.train])) < len(labels)]):
         return split
-    absent = sorted({label for fold in sized for label in np.delete(labels, corpus.targets[fold.train])})
+    absent = sorted({label for fold in lacking for label in np.delete(labels, corpus.targets[fold.train])})
     by = natural_units(corpus)[0] or "clip"
     raise DataError(
         f"The class {some([repr(str(label)) for label in absent])} has only one {by}, or none in some training fold, "

@@ -91,7 +91,7 @@ class Int8Linear(nn.Module):
         low = inputs.amin(-1, keepdim=True)
         step = (inputs.amax(-1, keepdim=True) - low).clamp_(min=1e-12).div_(255)
         # Truncation rounds to the nearest step, since half a step is added first.
-        codes = (inputs - torch.add(low, step, alpha=-0.5)).div_(step).to(torch.int32).to(torch.uint8)
+        codes = (inputs - torch.add(low, step, alpha=-0.5)).div_(step).to(torch.int16).to(torch.uint8)
         products = torch.ops.onednn.qlinear_pointwise(
             codes, 1.0, 0, packed, scale, zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )

@@ -159,7 +159,8 @@ class WhisperEncoder(SpeechEncoder):
         mel, frames = self.log_mel(waveforms, lengths)
         states = self.network.embed(mel, frames)
         frames = (frames + 1) // 2
-        mask = valid(frames, states.shape[1])[:, None, None]
+        unpadded = frames.is_cpu and int(frames.min()) == states.shape[1]
+        mask = None if unpadded else valid(frames, states.shape[1])[:, None, None]
         read = []
         for layer, block in enumerate(self.network.blocks, 1):
             results = block(states, mask, finish=layer < self.layers[-1] or "output" in self.taps)

@@ -14,7 +14,8 @@ _Fields = dict[str, str]
 
 def _read(folder: Path, corpus: str, pattern: str, fields: Callable[[re.Match[str], Path], _Fields]) -> pd.DataFrame:
     """Rows for files whose stems match `pattern`. Mirrors hold some files twice, so a speaker's stem counts once."""
-    rows, strangers = {}, []
+    rows: dict[tuple[str, str], _Fields] = {}
+    strangers = []
     for row in file_rows(folder).to_dict("records"):
         path = Path(row["audio"])
         if match := re.fullmatch(pattern, path.stem.strip(), re.IGNORECASE):

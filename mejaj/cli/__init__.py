@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help and mistakes answer at once."""
 
+import atexit
+import gc
 import sys
 
 
@@ -9,6 +11,10 @@ def main() -> None:
     from mejaj.core.errors import MejajError
     from mejaj.core.escaping import terminal_text
 
+    # Importing torch and Lightning makes a million lasting objects. Collecting among them, during the imports and
+    # again on exit, takes two seconds and frees nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (MejajError, OSError) as error:

@@ -27,6 +27,10 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
 
 
+Copies = list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]]
+"""For each augmented copy of a clip, the transforms that make it."""
+
+
 class Training(Strict):
     """How a network is fitted. The optimiser is AdamW."""
 
@@ -44,7 +48,7 @@ class Member(Training):
 
     featurizer: FeaturizerSpec | None = None
     network: NetworkSpec | None = None
-    augment: list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]] = Field(default_factory=list)
+    augment: Copies = Field(default_factory=list)
 
 
 class DataOptions(Strict):
@@ -58,10 +62,15 @@ class DataOptions(Strict):
 
 
 class PaperSplit(Strict):
-    """A paper's own random split: `folds` folds, or one test set of `test_share` of the clips."""
+    """A paper's own random split: `folds` folds, or one test set of `test_share` of the clips.
+
+    `test_share_of` gives other shares for some known corpora, and `test_augment` adds copies of the test clips.
+    """
 
     folds: Annotated[int, Field(ge=2)] | None = None
     test_share: Share | None = None
+    test_share_of: dict[str, Share] = Field(default_factory=dict)
+    test_augment: Copies = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:

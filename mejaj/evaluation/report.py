@@ -66,6 +66,23 @@ def _scatters(results: Results) -> list[dict[str, Any]]:
     return plots
 
 
+def _learning_curves(folds: list[dict[str, dict[str, list[float]]]]) -> list[dict[str, Any]]:
+    """For each member that trained for several epochs, every fold's losses as points from 0 to 1."""
+    plots = []
+    for member in folds[0] if folds else ():
+        lines = [
+            (name, fold[member][name]) for fold in folds for name in ("train_loss", "val_loss") if name in fold[member]
+        ]
+        epochs, high = max(len(values) for _, values in lines), max(max(values) for _, values in lines)
+        if epochs > 1:
+            points = [
+                (name, [(at / (epochs - 1), value / (high or 1)) for at, value in enumerate(values)])
+                for name, values in lines
+            ]
+            plots.append({"member": member, "epochs": epochs, "high": high, "lines": points})
+    return plots
+
+
 def report_page(results: Results, metrics: dict[str, Any], title: str, credits: list[str]) -> str:
     """One HTML page that needs no other file and runs no script."""
     kind = results.task.kind
@@ -77,6 +94,7 @@ def report_page(results: Results, metrics: dict[str, Any], title: str, credits: 
         credits=credits,
         confusion=_confusion(results) if kind == "classes" else None,
         scatters=_scatters(results) if kind == "regression" else [],
+        learning=_learning_curves(metrics["curves"]),
         per_speaker={} if results.speakers is None else scores_by(results, results.speakers),
     )
 

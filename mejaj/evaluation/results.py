@@ -19,6 +19,8 @@ class Results:
     task: Task
     protocol: str
     ids: list[str]
+    originals: np.ndarray
+    """False for an augmented copy of a clip, which only a paper's own split adds."""
     folds: np.ndarray
     speakers: np.ndarray | None
     units: np.ndarray
@@ -54,23 +56,30 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
     unit_sums, unit_name = sums_by(results.units, terms)[1], results.unit_name
     if len(unit_sums) < 2:
         unit_sums, unit_name = terms, "clip"
-    labels = per_label(kind, terms.sum(0))
 
-    def headline(scores: np.ndarray) -> dict[str, float | None]:
-        return _plain(overall(kind, results.terms(scores).sum(0)))
+    def headline(terms: np.ndarray) -> dict[str, float | None]:
+        return _plain(overall(kind, terms.sum(0)))
 
+    def detail(terms: np.ndarray) -> dict[str, dict[str, float | None]]:
+        scores = per_label(kind, terms.sum(0))
+        return {label: _plain(scores, place) for place, label in enumerate(results.task.labels)}
+
+    members = {name: results.terms(scores) for name, scores in results.members.items()}
     return {
         "protocol": results.protocol,
         "task": kind,
         "labels": list(results.task.labels),
         "clips": len(results.ids),
-        "scores": headline(results.scores),
+        "scores": headline(terms),
+        "clean_scores": None if results.originals.all() else headline(terms[results.originals]),
         "intervals": intervals(kind, unit_sums, seed),
         "resampled": {"unit": unit_name, "count": len(unit_sums)},
-        "baseline": headline(results.baseline),
-        "per_label": {label: _plain(labels, place) for place, label in enumerate(results.task.labels)},
+        "baseline": headline(results.terms(results.baseline)),
+        "per_label": detail(terms),
         "per_fold": scores_by(results, results.folds),
-        "members": {name: headline(scores) for name, scores in results.members.items()},
+        "members": {name: headline(own) for name, own in members.items()},
+        "members_per_label": {name: detail(own) for name, own in members.items()},
+        "curves": [],
         "notes": results.notes,
         "world_size": 1,
     }

@@ -30,7 +30,7 @@ def _sources(data: Data | Sequence[Data] | None) -> list[Data]:
     sources = list(data) if isinstance(data, list | tuple) else [] if data is None else [data]
     if not sources:
         raise DataError("No data was given. Add --data with a folder of class folders, a table or a known corpus.")
-    return sources  # type: ignore[return-value]
+    return sources
 
 
 def _free_folder(out: PathLike) -> Path:

@@ -10,15 +10,23 @@ from mejaj.core.console import progress, say
 from mejaj.core.errors import RecipeError, some
 from mejaj.core.files import new_folder
 from mejaj.core.recipes import dump_recipe
-from mejaj.core.schema import Recipe
+from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.corpus import Corpus, load_corpus
 from mejaj.datamodules.features import FeatureSet
 from mejaj.datamodules.sources import Data
 from mejaj.datamodules.splits import Fold, Split, make_split, set_aside
 from mejaj.evaluation.report import model_card
 from mejaj.evaluation.results import measure
+from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
 from mejaj.training.runs import Run, collect, credits_of, score_rows, write_results
 from mejaj.zoo.model import Featurizers, Model
+
+
+def _chains(copies: Copies, featurizer: AudioFeaturizer) -> list[list[WaveformTransform]]:
+    chains = [[step.build() for step in chain] for chain in copies]
+    if any(step.sample_rate != featurizer.sample_rate for chain in chains for step in chain):
+        raise RecipeError(f"augment: every sample_rate must be the featurizer's, {featurizer.sample_rate}.")
+    return chains
 
 
 def _feature_sets(recipe: Recipe, corpus: Corpus) -> dict[str, FeatureSet]:
@@ -30,10 +38,14 @@ def _feature_sets(recipe: Recipe, corpus: Corpus) -> dict[str, FeatureSet]:
             torch.manual_seed(recipe.seed)
             featurizer = featurizers.build(member.featurizer)
             Model(corpus.task, featurizer, member.network)
-        chains = [[step.build() for step in chain] for chain in member.augment]
-        if any(step.sample_rate != featurizer.sample_rate for chain in chains for step in chain):
-            raise RecipeError(f"augment: every sample_rate must be the featurizer's, {featurizer.sample_rate}.")
-        sets[name] = FeatureSet(corpus, featurizer, chains, recipe.seed)
+        tests = recipe.paper.test_augment if recipe.paper and recipe.split == "paper" else []
+        sets[name] = FeatureSet(
+            corpus,
+            featurizer,
+            _chains(member.augment, featurizer),
+            recipe.seed,
+            test_augment=_chains(tests, featurizer),
+        )
     return sets
 
 
@@ -58,16 +70,18 @@ def run_recipe(recipe: Recipe, name: str, data: Sequence[Data], out: Path) -> Ru
             source.prepare()
         from mejaj.training.fitting import fit  # Lightning takes seconds to import, which no error should wait for.
 
-        scores = []
+        scores, curves, sets = [], [], list(features.values())
         with progress(
             "Training (epochs)", len(folds) * sum(item.epochs for item in recipe.learners().values())
         ) as advance:
             for fold in folds:
-                model = fit(recipe, features, fold, split.units, advance)
+                model, history = fit(recipe, features, fold, split.units, advance)
                 if len(fold.test):
-                    scores.append(score_rows(model, list(features.values()), fold.test))
+                    copies = range(len(sets[0].test_copies))
+                    scores.append(np.stack([score_rows(model, sets, fold.test, copy) for copy in copies]))
+                    curves.append(history)
         results = collect(corpus, split, scores, list(recipe.members), [])
-        metrics = measure(results, recipe.seed)
+        metrics = measure(results, recipe.seed) | {"curves": curves}
         write_results(folder, results, metrics, name, corpus)
         addresses = [source.address for source in corpus.sources]
         resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})

@@ -21,20 +21,26 @@ from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.supervised import MODULES, Supervised
 from mejaj.zoo.predictor import Predictor
 
+History = dict[str, list[float]]
+"""Each logged value, such as `val_loss`, by epoch."""
+
 
 class _Epochs(lightning.Callback):
-    """Advances the progress bar; with `patience`, stops when the validation loss stalls and restores the best epoch."""
+    """Keeps each epoch's logged values. With `patience`, stops on a stalled validation loss and restores the best."""
 
     def __init__(self, advance: Advance, patience: int | None) -> None:
         self.advance, self.patience = advance, patience
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
         self.epochs = 0
+        self.history: History = {}
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         self.advance()
         self.epochs += 1
         if not trainer.callback_metrics["train_loss"].isfinite():
             raise RecipeError("Training diverged: the loss is not finite. Lower lr.")
+        for name, value in trainer.callback_metrics.items():
+            self.history.setdefault(name, []).append(round(float(value), 5))
         if self.patience:
             loss = float(trainer.callback_metrics["val_loss"])
             if self.best is None or loss < self.best[0]:
@@ -63,7 +69,7 @@ def _quiet() -> Iterator[None]:
                 logger.setLevel(level)
 
 
-def _fit_member(member: Member, data: AudioDataModule, advance: Advance) -> Supervised:
+def _fit_member(member: Member, data: AudioDataModule, epochs: _Epochs) -> Supervised:
     source = data.features[0]
     featurizer = source.featurizer if source.cached else copy.deepcopy(source.featurizer)
     with _quiet(), torch.random.fork_rng():
@@ -75,7 +81,7 @@ def _fit_member(member: Member, data: AudioDataModule, advance: Advance) -> Supe
             accelerator=source.device.type,
             devices=1,
             max_epochs=member.epochs,
-            callbacks=[_Epochs(advance, member.patience)],
+            callbacks=[epochs],
             limit_val_batches=None if member.patience else 0,
             num_sanity_val_steps=0,
             logger=False,
@@ -89,7 +95,7 @@ def _fit_member(member: Member, data: AudioDataModule, advance: Advance) -> Supe
 
 def fit(
     recipe: Recipe, features: Mapping[str, FeatureSet], fold: Fold, units: np.ndarray, advance: Advance
-) -> Predictor:
+) -> tuple[Predictor, dict[str, History]]:
     """Train each of the recipe's members in turn on the fold's training rows, and join them in its vote."""
     fitted = recipe.vote == "fitted" and bool(recipe.members)
 
@@ -97,14 +103,18 @@ def fit(
         share = recipe.validation if validate else None
         return AudioDataModule(sets, fold, units, validation=share, batch_size=batch_size, seed=recipe.seed)
 
+    watchers = {name: _Epochs(advance, member.patience) for name, member in recipe.learners().items()}
     modules = {
-        name: _fit_member(member, data([features[name]], member.batch_size, fitted or bool(member.patience)), advance)
+        name: _fit_member(
+            member, data([features[name]], member.batch_size, fitted or bool(member.patience)), watchers[name]
+        )
         for name, member in recipe.learners().items()
     }
+    history = {name: watcher.history for name, watcher in watchers.items()}
     device = next(iter(features.values())).device
     if not recipe.members:
-        return next(iter(modules.values())).model.to(device).eval()
+        return next(iter(modules.values())).model.to(device).eval(), history
     ensemble = SoftVotingEnsemble(modules, recipe.vote).to(device)
     if fitted:
         ensemble.fit_weights(data(list(features.values()), recipe.batch_size, True).val_dataloader())
-    return ensemble.model.eval()
+    return ensemble.model.eval(), history

@@ -42,10 +42,10 @@ class Run:
 
 
 @torch.no_grad()
-def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray) -> np.ndarray:
+def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray, copy: int = 0) -> np.ndarray:
     """`[rows, labels, 1 + members]`: the model's scores, followed by each member's if it is a vote."""
     scores, order = [], []
-    for batch in make_loader(features, rows, np.zeros(len(features[0].corpus), int)):
+    for batch in make_loader(features, rows, np.zeros(len(features[0].corpus), int), copy=copy):
         order.append(batch.rows.numpy())
         batch = batch.to(model.device)
         if isinstance(model, SoftVote):
@@ -61,18 +61,22 @@ def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarra
 def collect(
     corpus: Corpus, split: Split, scores: Sequence[np.ndarray], members: Sequence[str], notes: list[str]
 ) -> Results:
-    """Join the folds' `score_rows`, in the corpus's order."""
+    """Join the folds' `score_rows`, stacked over the test copies, in the corpus's order."""
+    joined = np.concatenate(scores, axis=1)
+    count = len(joined)
     tested = np.concatenate([fold.test for fold in split.folds])
     order = np.argsort(tested)
-    rows, joined = tested[order], np.concatenate(scores)[order]
+    rows, copies = np.tile(tested[order], count), np.repeat(np.arange(count), len(order))
+    joined = np.concatenate(joined[:, order])
     trained = np.concatenate([fold.train for fold in split.folds])
     speakers = corpus.column("speaker")
     unit_name, units = natural_units(corpus)
     return Results(
         task=corpus.task,
-        protocol=split.protocol,
-        ids=[corpus.ids[row] for row in rows],
-        folds=np.repeat(np.arange(len(split.folds)), [len(fold.test) for fold in split.folds])[order],
+        protocol=split.protocol + (", with augmented test copies" if count > 1 else ""),
+        ids=[corpus.ids[row] + (f"#copy{copy}" if copy else "") for row, copy in zip(rows, copies, strict=True)],
+        originals=copies == 0,
+        folds=np.tile(np.repeat(np.arange(len(split.folds)), [len(fold.test) for fold in split.folds])[order], count),
         speakers=None if speakers is None else speakers[rows],
         units=units[rows],
         unit_name=unit_name or "recording",

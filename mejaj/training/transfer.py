@@ -55,7 +55,7 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Data
     if kind == "classes":
         scores = (scores + 1e-300) / (scores + 1e-300).sum(1, keepdims=True)
     split = Split("saved model, overlap with its training data not checked", [Fold(rows, rows)], rows)
-    results = collect(corpus, split, [scores], model.names if isinstance(model, SoftVote) else [], notes)
+    results = collect(corpus, split, [scores[None]], model.names if isinstance(model, SoftVote) else [], notes)
     metrics = measure(results)
     if out is not None:
         with new_folder(out) as folder:

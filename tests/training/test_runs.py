@@ -125,3 +125,20 @@ def test_check_finds_duplicates_bad_files_and_confounds(clips, tmp_path):
     assert (found.clips, found.speakers, list(found.confounded)) == (34, 6, ["sad"])
     assert found.duplicates == [["angry/s2_1.wav", "angry/s2_9.flac"]]
     assert "happy/s2_9.wav" in found.unreadable[0] and "'sad' has only one speaker" in found.obstacle
+
+
+def test_a_papers_split_may_add_test_copies_which_are_also_scored_apart(clips, tmp_path, quick):
+    noise = {"name": "noise", "sample_rate": 16_000}
+    settings = quick | {
+        "paper": {"test_share": 0.33, "test_augment": [noise]},
+        "epochs": 2,
+        "members": {"a": {}, "b": {"augment": [noise]}},
+    }
+    run = mejaj.train("speech", clips, tmp_path / "run", split="paper", **settings)
+    table = predictions(run)
+    assert list(table["id"][18:]) == [f"{name}#copy1" for name in table["id"][:18]]
+    assert list(table["p_sad"][18:]) != list(table["p_sad"][:18])
+    assert run.metrics["clean_scores"]["accuracy"] == (table["label"] == table["prediction"])[:18].mean()
+    assert len(run.metrics["curves"][0]["b"]["train_loss"]) == 2
+    assert "Learning curves" in (run.path / "report.html").read_text()
+    assert mejaj.train("speech", clips, tmp_path / "honest", **settings).metrics["clips"] == 54

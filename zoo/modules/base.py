@@ -47,7 +47,7 @@ class ZooModule(lightning.LightningModule):
         super().__init__()
         self.model = model
         self.task = model.task
-        self.metrics = torch.nn.ModuleDict({stage: _metrics(self.task, f"{stage}_") for stage in ("val", "test")})
+        self.metrics: Any = torch.nn.ModuleDict({stage: _metrics(self.task, f"{stage}_") for stage in ("val", "test")})
 
     def start(self, batches: Iterable[Batch]) -> None:
         """Fit what has a closed form (scalers, class weights, a linear head) on the training batches."""
@@ -88,7 +88,7 @@ class ZooModule(lightning.LightningModule):
         self.log(f"{stage}_loss", loss, batch_size=len(batch), sync_dist=True)
 
     def _log_scores(self, stage: str) -> None:
-        metrics: Any = self.metrics[stage]
+        metrics = self.metrics[stage]
         self.log_dict({name: value.mean() for name, value in metrics.compute().items()}, sync_dist=True)
         metrics.reset()
 
