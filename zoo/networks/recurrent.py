@@ -1,0 +1,144 @@
+"""The recurrent networks of Sk. and Alam (2024), and the layers that other networks borrow from them."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from mejaj.core.errors import RecipeError
+from mejaj.featurizers.masking import masked_mean
+from mejaj.zoo.networks.base import Network
+
+Cell = type[nn.LSTM] | type[nn.GRU]
+
+
+def checked_dropout(share: float) -> nn.Dropout:
+    """A dropout layer that keeps some of its input."""
+    if not 0 <= share < 1:
+        raise RecipeError(f"dropout must be from 0 to below 1, not {share}.")
+    return nn.Dropout(share)
+
+
+def dense_head(inputs: int, dense: int, outputs: int, dropout: float) -> nn.Sequential:
+    """Flatten, a hidden layer with ReLU, and the output layer, with dropout before both layers."""
+    hidden = [checked_dropout(dropout), nn.Linear(inputs, dense), nn.ReLU()]
+    return nn.Sequential(nn.Flatten(), *hidden, checked_dropout(dropout), nn.Linear(dense, outputs))
+
+
+def _reversed(steps: Tensor, lengths: Tensor | None) -> Tensor:
+    """`steps[B, T, C]` with each row's own steps in reverse order, and its padding still at the end."""
+    if lengths is None:
+        return steps.flip(1)
+    order = (lengths[:, None] - 1 - torch.arange(steps.shape[1], device=steps.device)) % steps.shape[1]
+    return steps.gather(1, order[..., None].expand_as(steps))
+
+
+class RecurrentLayers(nn.Module):
+    """Maps `steps[B, T, inputs]` to `states[B, T, size]`. No state within a row's length depends on its padding.
+
+    Each direction is a layer of its own, because packed sequences would leave the CPU's fused LSTM kernel unused.
+    """
+
+    def __init__(self, cell: Cell, inputs: int, hidden: Sequence[int], *, bidirectional: bool) -> None:
+        super().__init__()
+        if not hidden:
+            raise RecipeError("hidden must give the width of at least one recurrent layer, as in [32].")
+        self.forwards, self.backwards, self.size = nn.ModuleList(), nn.ModuleList(), inputs
+        for width in hidden:
+            self.forwards.append(cell(self.size, width, batch_first=True))
+            if bidirectional:
+                self.backwards.append(cell(self.size, width, batch_first=True))
+            self.size = 2 * width if bidirectional else width
+
+    def forward(self, steps: Tensor, lengths: Tensor | None = None) -> Tensor:
+        for depth, layer in enumerate(self.forwards):
+            states = layer(steps)[0]
+            if self.backwards:
+                backward = self.backwards[depth](_reversed(steps, lengths))[0]
+                states = torch.cat([states, _reversed(backward, lengths)], -1)
+            steps = states
+        return steps
+
+
+class _RecurrentNetwork(Network):
+    def __init__(
+        self,
+        cell: Cell,
+        inputs: int,
+        outputs: int,
+        axis: str,
+        hidden: Sequence[int],
+        dense: int,
+        dropout: float,
+        *,
+        bidirectional: bool,
+    ) -> None:
+        super().__init__()
+        if axis not in ("time", "features"):
+            raise RecipeError(f"axis must be time or features, not {axis!r}.")
+        self.along_time = axis == "time"
+        self.layers = RecurrentLayers(cell, inputs if self.along_time else 1, hidden, bidirectional=bidirectional)
+        self.head = dense_head(self.layers.size * (1 if self.along_time else inputs), dense, outputs, dropout)
+
+    def forward(self, features: Tensor, frames: Tensor) -> Tensor:
+        count = features.shape[-1]
+        if not self.along_time:
+            if count > 1:
+                raise RecipeError(
+                    f"axis=features takes one vector for each clip, but the featurizer gives {count} frames. "
+                    "Set the network's axis to time, or wrap the featurizer in pool."
+                )
+            # Each step is another quantity, so every step's state is kept instead of their mean.
+            return self.head(self.layers(features))
+        # A very short clip has one frame too, and must still be scored.
+        if count == 1 and self.training:
+            raise RecipeError(
+                "axis=time takes frames, but every clip of a training batch has only one. "
+                "Set the network's axis to features, or use a featurizer that gives several frames for each clip."
+            )
+        return self.head(masked_mean(self.layers(features.mT, frames).mT, frames))
+
+
+class BiLSTMNetwork(_RecurrentNetwork):
+    """Bidirectional LSTM layers along time or along a clip's vector, then a dense layer.
+
+    Args:
+        axis: `time` steps through the frames and averages the states. `features` steps through the values of a
+            clip-level vector, one at a time as the paper does, and keeps every state.
+        hidden: Each layer's width, per direction.
+        dense: The dense layer's width.
+        dropout: The share of values dropped before and after the dense layer in training.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        axis: Literal["time", "features"] = "time",
+        hidden: Sequence[PositiveInt] = (32,),
+        dense: PositiveInt = 64,
+        dropout: NonNegativeFloat = 0.2,
+    ) -> None:
+        super().__init__(nn.LSTM, inputs, outputs, axis, hidden, dense, dropout, bidirectional=True)
+
+
+class GRUNetwork(_RecurrentNetwork):
+    """GRU layers along time or along a clip's vector, then a dense layer.
+
+    See `BiLSTMNetwork` for the arguments.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        axis: Literal["time", "features"] = "time",
+        hidden: Sequence[PositiveInt] = (32,),
+        dense: PositiveInt = 64,
+        dropout: NonNegativeFloat = 0.2,
+    ) -> None:
+        super().__init__(nn.GRU, inputs, outputs, axis, hidden, dense, dropout, bidirectional=False)
