@@ -1,9 +1,10 @@
 from .batches import Batch as Batch
 from .corpus import Corpus as Corpus
 from .corpus import load_corpus as load_corpus
-from .datamodule import AudioDataModule as AudioDataModule
+from .datamodule import CorpusDataModule as CorpusDataModule
 from .decoding import Clip as Clip
 from .decoding import decode as decode
 from .features import FeatureSet as FeatureSet
 from .splits import make_split as make_split
 from .table import read_data as read_data
+from .texts import feature_set as feature_set

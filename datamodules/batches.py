@@ -7,17 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mejaj.datamodules.cache import key_of
-from mejaj.featurizers.base import AudioFeaturizer
-from mejaj.featurizers.frozen import digest_of
-
 
 @dataclass
 class Batch:
     """Padded inputs with their lengths, and for training each clip's target, corpus row and unit.
 
-    `inputs` holds waveforms under `audio_key` and a frozen featurizer's output under `feature_key`. Clips of one unit
-    (a speaker, as a rule) stay together in any split that a model makes of its training data.
+    `inputs` holds waveforms or tokens under `input_key`, and a frozen featurizer's output under `feature_key`. Clips
+    of one unit (a speaker, as a rule) stay together in any split that a model makes of its training data.
     """
 
     inputs: dict[str, tuple[Tensor, Tensor]]
@@ -34,18 +30,6 @@ class Batch:
         return Batch(
             inputs, *(part if part is None else part.to(device) for part in (self.targets, self.rows, self.units))
         )
-
-
-def audio_key(sample_rate: int) -> str:
-    """Where a batch holds waveforms of a sample rate."""
-    return f"audio/{sample_rate}"
-
-
-def feature_key(featurizer: AudioFeaturizer) -> str:
-    """Where a batch holds a featurizer's output. Frozen featurizers with equal settings and weights share a key."""
-    if featurizer.trainable:
-        return f"trainable/{id(featurizer)}"
-    return key_of(featurizer.spec().model_dump(mode="json"), digest_of(featurizer.state_dict()))
 
 
 def pad(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""From one source's own columns to the standard ones: id, audio, speaker, group, start, end, channel and split."""
+"""From a source's own columns to the standard ones: id, audio, text, speaker, group, start, end, channel and split."""
 
 import os
 import re
@@ -28,9 +28,10 @@ _ALIASES = {
         "wav",
         "clip",
     ),
+    "text": ("text", "transcript", "transcription", "sentence"),
     "label": ("label", "labels", "emotion", "class"),
     "speaker": ("speaker", "speakerid", "speakername", "spk", "spkid", "actor", "actorid", "clientid"),
-    **{name: (name,) for name in ("id", "group", "language", "text", "start", "end", "channel", "split", *TRAITS)},
+    **{name: (name,) for name in ("id", "group", "language", "start", "end", "channel", "split", *TRAITS)},
 }
 
 
@@ -110,23 +111,51 @@ def _segments(name: str, rows: pd.DataFrame) -> None:
         )
 
 
-def standardize(source: Source, options: DataOptions, targets: Iterable[str]) -> tuple[pd.DataFrame, list[str]]:
+def _input_column(source: Source, options: DataOptions, prefer_text: bool) -> dict[str, str]:
+    """The column that the model reads, and whether that is `audio` or `text`."""
+    if options.audio:
+        return {_require(source, [options.audio], f"column '{options.audio}'", "audio"): "audio"}
+    text = (
+        _require(source, [options.text], f"column '{options.text}'", "text")
+        if options.text
+        else _find(source, _ALIASES["text"])
+    )
+    if text and (prefer_text or not _find(source, _ALIASES["audio"])):
+        return {text: "text"}
+    missing, key = ("text or audio paths", "text") if prefer_text else ("audio paths", "audio")
+    return {_require(source, _ALIASES["audio"], f"column of {missing}", key): "audio"}
+
+
+def _paths(source: Source, cells: pd.Series) -> list[str]:
+    refuse_rows(source.name, cells.isna(), "audio is empty. Fill it in, or delete the row.")
+    written = cells.map(audio_path)
+    refuse_rows(source.name, ~written.map(lambda path: isinstance(path, str)), "audio is neither a path nor audio.")
+    return [_locate(source.folder, path) for path in written]
+
+
+def standardize(
+    source: Source, options: DataOptions, targets: Iterable[str], prefer_text: bool
+) -> tuple[pd.DataFrame, list[str]]:
     """The source's rows under the standard column names, and the names of its label columns."""
     names = {column: name for name, aliases in _ALIASES.items() if (column := _find(source, aliases))}
-    asked = [options.audio] if options.audio else _ALIASES["audio"]
-    chosen = {_require(source, asked, "column of audio paths", "audio"): "audio"}
+    chosen = _input_column(source, options, prefer_text)
     labels = _label_columns(source, options, targets)
     rows = source.rows.rename(columns=names)
     for column, name in (chosen | labels).items():
         rows[name] = source.rows[column]
-    for name in ("audio", *labels.values()):
+    for name in labels.values():
         refuse_rows(source.name, rows[name].isna(), f"{name} is empty. Fill it in, or delete the row.")
 
-    written = rows["audio"].map(audio_path)
-    refuse_rows(source.name, ~written.map(lambda path: isinstance(path, str)), "audio is neither a path nor audio.")
-    rows["audio"] = [_locate(source.folder, path) for path in written]
+    if "audio" in chosen.values():
+        rows["audio"] = _paths(source, rows["audio"])
+        own_names = [_relative(path, source.folder) for path in rows["audio"]]
+    else:
+        own_names = [f"row {row}" for row in rows.index]
+        if "audio" in rows and all(isinstance(name, str) for name in rows["audio"]):
+            own_names = list(rows["audio"])
+        rows = rows.drop(columns=["audio", "start", "end", "channel"], errors="ignore")
     if options.speaker and (source.corpus is None or _find(source, [options.speaker])):
-        rows["speaker"] = _speakers(source, options.speaker, rows["audio"])
+        rows["speaker"] = _speakers(source, options.speaker, rows.get("audio", pd.Series(own_names, rows.index)))
     for name in {"speaker", "group"} & set(rows):
         if rows[name].isna().all():
             del rows[name]
@@ -139,7 +168,7 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str]) ->
         twice = rows.duplicated(["id", "split"] if "split" in rows else "id", keep=False)
         refuse_rows(source.name, twice, "the id is not unique. If it names speakers, rename the column to speaker.")
     else:
-        rows["id"] = [_relative(path, source.folder) for path in rows["audio"]]
+        rows["id"] = own_names
     return rows, list(labels.values())
 
 

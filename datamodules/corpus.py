@@ -11,7 +11,7 @@ from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import Task
 from mejaj.datamodules.decoding import Clip
-from mejaj.datamodules.scanning import Scan, scan
+from mejaj.datamodules.scanning import Scan, scan, scan_text
 from mejaj.datamodules.sources import Data
 from mejaj.datamodules.table import Table, read_data
 
@@ -47,6 +47,15 @@ class Corpus(Table):
     def ids(self) -> list[str]:
         return _column(self, "id")
 
+    @property
+    def spoken(self) -> bool:
+        """Whether the rows are audio; otherwise they are text."""
+        return "audio" in self.dataset.column_names
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [text or "" for text in _column(self, "text")]
+
     @cached_property
     def clips(self) -> list[Clip]:
         return _clips(self)
@@ -67,6 +76,9 @@ class Corpus(Table):
 
 def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
     """The rows whose audio can be used, and what is wrong with the others."""
+    if "audio" not in table.dataset.column_names:
+        scans = list(map(scan_text, _column(table, "text"), _column(table, "id")))
+        return Corpus(table.dataset, table.task, table.sources, scans), []
     results = scan(_clips(table))
     good = [row for row, result in enumerate(results) if isinstance(result, Scan)]
     dataset = table.dataset if len(good) == len(results) else table.dataset.select(good)
@@ -74,9 +86,14 @@ def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
     return corpus, [result for result in results if isinstance(result, AudioError)]
 
 
-def load_corpus(data: Data | Sequence[Data], options: DataOptions | None = None, targets: Sequence[str] = ()) -> Corpus:
+def load_corpus(
+    data: Data | Sequence[Data],
+    options: DataOptions | None = None,
+    targets: Sequence[str] = (),
+    prefer_text: bool = False,
+) -> Corpus:
     """Read DATA and decode every clip once. Unusable files are an error unless `skip_unreadable` is set."""
-    corpus, faults = check_audio(read_data(data, options, targets))
+    corpus, faults = check_audio(read_data(data, options, targets, prefer_text))
     if faults:
         listed = f"{len(faults)} of {len(faults) + len(corpus)} clips cannot be used:\n{some(faults, 20, chr(10))}\n"
         if not (options and options.skip_unreadable and len(corpus)):

@@ -14,10 +14,11 @@ from mejaj.datamodules.features import FeatureSet
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.sources import Data
 from mejaj.datamodules.splits import Fold, make_split, set_aside
-from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.datamodules.texts import feature_set
+from mejaj.featurizers.text import Featurizer, only_text
 
 
-class AudioDataModule(lightning.LightningDataModule):
+class CorpusDataModule(lightning.LightningDataModule):
     """One fold of a corpus as `Batch`es of clips of similar length. Most users start from `from_data`.
 
     Args:
@@ -52,7 +53,7 @@ class AudioDataModule(lightning.LightningDataModule):
     def from_data(
         cls,
         data: Data | Sequence[Data],
-        featurizers: AudioFeaturizer | Sequence[AudioFeaturizer],
+        featurizers: Featurizer | Sequence[Featurizer],
         *,
         fold: int = 0,
         validation: float | None = 0.15,
@@ -61,10 +62,10 @@ class AudioDataModule(lightning.LightningDataModule):
     ) -> Self:
         """Read DATA and take one fold of it. `options` are a recipe's keys for data and splits, such as `speaker`."""
         settings = checked(CorpusOptions, options)
-        corpus = load_corpus(data, settings)
+        featurizers = featurizers if isinstance(featurizers, Sequence) else [featurizers]
+        corpus = load_corpus(data, settings, prefer_text=only_text(featurizers))
         split = make_split(corpus, settings)
-        featurizers = [featurizers] if isinstance(featurizers, AudioFeaturizer) else featurizers
-        features = [FeatureSet(corpus, featurizer) for featurizer in featurizers]
+        features = [feature_set(corpus, featurizer) for featurizer in featurizers]
         return cls(
             features, split.folds[fold], split.units, validation=validation, batch_size=batch_size, seed=settings.seed
         )

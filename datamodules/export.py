@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from mejaj.core.console import progress
-from mejaj.core.errors import AudioError, some
+from mejaj.core.errors import AudioError, FeaturizerError, some
 from mejaj.core.escaping import csv_text
 from mejaj.core.files import new_file
 from mejaj.datamodules.batches import by_length, pad
@@ -124,6 +124,10 @@ WRITERS = {".parquet": _write_parquet, ".csv": _write_csv, ".npz": _write_npz}
 
 def export_features(featurizer: AudioFeaturizer, inputs: Input | Iterable[Input], out: Path) -> int:
     """Write one row for each frame of each input, with the columns `input`, `frame` and the featurizer's own."""
+    if not isinstance(featurizer, AudioFeaturizer):
+        raise FeaturizerError(
+            "Only audio features are written to a table. Choose an audio featurizer from `mejaj list`."
+        )
     named = list(expand(inputs))
     if not named:
         raise AudioError("No input was given. Name audio files or folders.")

@@ -9,14 +9,16 @@ from torch import Tensor
 
 from mejaj.core.console import progress
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.batches import audio_key, by_length, feature_key, pad
+from mejaj.datamodules.batches import by_length, pad
 from mejaj.datamodules.cache import Store, key_of
 from mejaj.datamodules.corpus import Corpus
 from mejaj.datamodules.decoding import decode
+from mejaj.datamodules.inputs import feature_key, input_key
 from mejaj.datamodules.recordings import batch_seconds, default_device
-from mejaj.featurizers.base import AudioFeaturizer, RandomTransform, WaveformTransform
+from mejaj.featurizers.base import RandomTransform, WaveformTransform
 from mejaj.featurizers.frozen import HAS_INT8
 from mejaj.featurizers.resampling import resample
+from mejaj.featurizers.text import Featurizer
 from mejaj.featurizers.threads import map_on_cores
 
 _BYTES_IN_MEMORY = 128 << 20
@@ -34,7 +36,7 @@ class FeatureSet:
     def __init__(
         self,
         corpus: Corpus,
-        featurizer: AudioFeaturizer,
+        featurizer: Featurizer,
         augment: Sequence[Sequence[WaveformTransform]] = (),
         seed: int = 0,
         device: torch.device | None = None,
@@ -45,7 +47,7 @@ class FeatureSet:
         self.training_copies = range(1 + len(augment))
         self.test_copies = [0, *range(1 + len(augment), len(self.chains))]
         self.cached = not featurizer.trainable
-        self.key = feature_key(featurizer) if self.cached else audio_key(featurizer.sample_rate)
+        self.key = feature_key(featurizer) if self.cached else input_key(featurizer)
         arithmetic = (self.device.type, HAS_INT8, importlib.metadata.version("mejaj"))
         self.store = Store("features", key_of(self.key, arithmetic))
         self.copy_keys = [
@@ -60,7 +62,7 @@ class FeatureSet:
         digest = self.corpus.scans[row].digest
         return key_of(digest, self.copy_keys[copy]) if copy else digest
 
-    def _waveforms(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
+    def _inputs(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
         decoded = (decode(self.corpus.clips[row]) for row in rows)
         rate = self.featurizer.sample_rate
         waveforms, lengths = pad([resample(torch.from_numpy(samples), own, rate) for samples, own in decoded])
@@ -76,10 +78,10 @@ class FeatureSet:
         rows, copy = job
         self.featurizer.to(self.device)
         with torch.no_grad():
-            features, frames = self.featurizer(*self._waveforms(rows, copy))
+            features, frames = self.featurizer(*self._inputs(rows, copy))
         for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
             if not np.isfinite(values).all():
-                raise AudioError(f"{self.corpus.clips[row]} gives features that are not finite. Check the recording.")
+                raise AudioError(f"{self.corpus.ids[row]} gives features that are not finite. Check the recording.")
             self.store.put(self._entry(row, copy), features=values[:, :count])
         return len(rows)
 
@@ -97,8 +99,12 @@ class FeatureSet:
                 for done in map_on_cores(self._extract, jobs):
                     advance(done)
 
+    def notes(self) -> list[str]:
+        """What a reader of the scores should know about the inputs."""
+        return []
+
     def get(self, row: int, copy: int = 0) -> Tensor:
-        """Features `[C, frames]`, or a waveform `[T]` for a trainable featurizer."""
+        """Features `[C, frames]`, or the input `[T]` of a trainable featurizer."""
         entry = self._entry(row, copy)
         if entry in self._held:
             return self._held[entry]
@@ -107,8 +113,8 @@ class FeatureSet:
                 self._extract(([row], copy))
             values = torch.from_numpy(stored["features"])
         else:
-            waveforms, lengths = self._waveforms([row], copy)
-            values = waveforms[0, : int(lengths[0])].cpu()
+            inputs, lengths = self._inputs([row], copy)
+            values = inputs[0, : int(lengths[0])].cpu()
         if self._bytes + values.nbytes <= _BYTES_IN_MEMORY:
             self._held[entry] = values
             self._bytes += values.nbytes

@@ -83,7 +83,7 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
         protocol, obstacle = None, str(error)
     return Inspection(
         clips=len(corpus),
-        hours=sum(scan.seconds for scan in corpus.scans) / 3600,
+        hours=sum(scan.seconds for scan in corpus.scans) / 3600 if corpus.spoken else 0.0,
         speakers=None if speakers is None else len(set(speakers)),
         task=task.kind,
         labels=labels,

@@ -1,6 +1,7 @@
 """One pass over a corpus's audio before any long work, to find unreadable files, lengths and duplicates."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from mejaj.core.console import progress
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.cache import Store, key_of
 from mejaj.datamodules.decoding import Clip, decode
+from mejaj.datamodules.inputs import spoken_seconds
 
 
 @dataclass(frozen=True)
@@ -58,3 +60,9 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
                 results.append(AudioError(str(error)))  # Without the traceback, which holds the decoded samples.
             advance()
     return results
+
+
+def scan_text(text: str | None, name: str) -> Scan:
+    """A text's digest and length. Empty texts are not each other's copies."""
+    words = " ".join(unicodedata.normalize("NFC", text or "").split())
+    return Scan(key_of(words or [name]), spoken_seconds(words))

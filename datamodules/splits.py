@@ -52,6 +52,8 @@ def natural_units(corpus: Corpus) -> tuple[str | None, np.ndarray]:
     for name in ("speaker", "group"):
         if (values := corpus.column(name)) is not None and len(set(values)) > 1:
             return name, _joined(_codes(values), _digests(corpus))
+    if not corpus.spoken:
+        return None, _digests(corpus)
     # Parts of one recording share its voice and its room.
     files = _joined(_codes([clip.path for clip in corpus.clips]), _digests(corpus))
     return None, files if files.max() else _digests(corpus)

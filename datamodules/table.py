@@ -1,5 +1,6 @@
 """The one table that every corpus becomes."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ def unify(names: pd.Series) -> pd.Series:
     counts = Counter(names.dropna())
     chosen: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (name != canonical(name), -counts[name], name)):
-        chosen.setdefault(canonical(name), name)
+        chosen.setdefault(canonical(name), unicodedata.normalize("NFC", name))
     return names.map({name: chosen[canonical(name)] for name in counts})
 
 
@@ -72,7 +73,9 @@ def _label(rows: pd.DataFrame, columns: list[str], kind: TaskKind, name: str) ->
         lists = [value if isinstance(value, list) else value.replace(";", ",").split(",") for value in first]
         named = unify(pd.Series(lists).explode().map(cell))
         columns = sorted(set(named.dropna()), key=canonical)
-        if taken := sorted({"id", "audio", "speaker", "group", "start", "end", "channel", "split"} & set(columns)):
+        if taken := sorted(
+            {"id", "audio", "text", "speaker", "group", "start", "end", "channel", "split"} & set(columns)
+        ):
             raise DataError(f"The label '{taken[0]}' is also the name of a standard column. Rename the label.")
         for column in columns:
             rows[column] = (named == column).groupby(level=0).any().to_numpy(float)
@@ -88,6 +91,8 @@ def _merge(sources: list[Source], parts: list[pd.DataFrame]) -> pd.DataFrame:
     """One table. Speakers of the same name in users' own sources count as one person, which can never leak."""
     if len(parts) == 1:
         return parts[0]
+    if len({"audio" in rows for rows in parts}) > 1:
+        raise DataError("Some of the data is audio and some is text alone. Give data of one kind.")
     unnamed = [source.name for source, rows in zip(sources, parts, strict=True) if "speaker" not in rows]
     if 0 < len(unnamed) < len(parts):
         raise DataError(f"{some(unnamed)} names no speakers, but the other data does. Name them with speaker=.")
@@ -109,14 +114,20 @@ def _distinct_ids(ids: Sequence[str]) -> list[str]:
     return distinct
 
 
-def read_data(data: Data | Sequence[Data], options: DataOptions | None = None, targets: Sequence[str] = ()) -> Table:
+def read_data(
+    data: Data | Sequence[Data],
+    options: DataOptions | None = None,
+    targets: Sequence[str] = (),
+    prefer_text: bool = False,
+) -> Table:
     """Read one or several sources and merge them by label name. No audio is decoded.
 
-    `targets` are columns to take as labels if the data has any of them and `options` names none.
+    `targets` are columns to take as labels if the data has any of them and `options` names none. With
+    `prefer_text`, a table that has both text and audio gives only its text.
     """
     options = options or DataOptions()
     sources = [read_source(item) for item in (data if isinstance(data, list | tuple) else [data])]
-    parts, labels = zip(*(standardize(source, options, targets) for source in sources), strict=True)
+    parts, labels = zip(*(standardize(source, options, targets, prefer_text) for source in sources), strict=True)
     if any(set(columns) != set(labels[0]) for columns in labels):
         found = [f"{source.name} has {some(columns)}" for source, columns in zip(sources, labels, strict=True)]
         raise DataError(f"The data's label columns differ: {'; '.join(found)}. Choose shared ones with label=.")
@@ -133,4 +144,6 @@ def read_data(data: Data | Sequence[Data], options: DataOptions | None = None, t
         for column in rows
         if column != "audio"
     }
-    return Table(datasets.Dataset.from_dict(columns | {"audio": list(rows["audio"])}), task, sources)
+    return Table(
+        datasets.Dataset.from_dict(columns | ({"audio": list(rows["audio"])} if "audio" in rows else {})), task, sources
+    )

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from mejaj.core.errors import DataError
+from mejaj.core.files import read_text
 from mejaj.core.task import canonical
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson", ".parquet")
@@ -35,20 +36,19 @@ def cell(value: Any) -> Any:
 
 
 def numbers(column: pd.Series) -> pd.Series:
-    """A column of cells as floats, with NaN for what is not a finite number. A comma is a decimal mark."""
-    text = column.astype("string").str.replace(",", ".").str.replace("\u2212", "-")
+    """A column of cells as floats, with NaN for what is not a finite number.
+
+    A comma is a decimal mark. Beside numbers with a decimal point, `1,234` could be either, and is not a number.
+    """
+    text = column.astype("string").str.normalize("NFKC").str.replace("\u2212", "-")
+    if text.str.contains(".", regex=False).any():
+        text = text.mask(text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").fillna(False))
+    text = text.str.replace(",", ".")
     return pd.to_numeric(text, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. In Excel, save it as 'CSV UTF-8' or as .xlsx.") from None
-
-
 def _delimited(path: Path) -> _Lines:
-    text = _text(path)
+    text = read_text(path)
     if declared := re.match(r"sep=(.)\n", text):
         text, delimiter = "\n" + text[declared.end() :], declared[1]
     else:
@@ -73,7 +73,7 @@ def _workbook(path: Path) -> _Lines:
 
 def _records(path: Path) -> pd.DataFrame:
     records = {}
-    for number, line in enumerate(_text(path).split("\n"), 1):
+    for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             try:
                 records[number] = dict(json.loads(line))
@@ -88,8 +88,12 @@ def _below_header(lines: _Lines, path: Path) -> pd.DataFrame:
     if not filled:
         return pd.DataFrame()
     counts = [sum(value is not None for value in cells) for _, cells in filled]
+    indented = all(cells[0] is None for _, cells in filled[len(filled) // 2 :])
     typical = sorted(counts)[len(counts) // 2]
-    first = next(place for place, count in enumerate(counts) if count >= typical)
+    # pandas and R leave the first name out, above the row numbers.
+    first = next(
+        place for place, (_, cells) in enumerate(filled) if counts[place] + (cells[0] is None) >= typical + indented
+    )
     header = filled[first][1]
     rows = {number: cells for number, cells in filled[first + 1 :] if cells != header}
     for number, cells in rows.items():

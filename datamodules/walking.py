@@ -7,10 +7,15 @@ from pathlib import Path
 from mejaj.core.errors import DataError
 
 _AUDIO_NAME = re.compile(
-    r"[^.].*\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4[ab]|mk[av]|mov|mp[234]|"
+    r".*\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4[ab]|mk[av]|mov|mp[234]|"
     r"og[ag]|opus|rf64|sph|w64|wave?|web[am]|wma|wv)",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+def is_audio_name(name: str) -> bool:
+    """Whether a name ends like an audio file's."""
+    return bool(_AUDIO_NAME.fullmatch(name))
 
 
 def audio_files(folder: Path) -> list[Path]:
@@ -22,7 +27,7 @@ def audio_files(folder: Path) -> list[Path]:
         folders[:] = [
             name for name in folders if name[0] != "." and name != "__MACOSX" and (here / name).resolve() not in above
         ]
-        found += [here / name for name in names if _AUDIO_NAME.fullmatch(name)]
+        found += [here / name for name in names if name[0] != "." and is_audio_name(name)]
     return sorted(found)
 
 

@@ -12,6 +12,8 @@ from mejaj.featurizers.masking import masked_mean, masked_mean_std
 
 
 def _shared_rate(parts: Sequence[AudioModule]) -> int:
+    if not all(isinstance(part, AudioModule) for part in parts):
+        raise FeaturizerError("Only audio featurizers can be composed. Give a text encoder a member of its own.")
     rates = {part.sample_rate for part in parts}
     if len(rates) != 1:
         raise FeaturizerError(f"The parts must share one sample_rate, but have {sorted(rates)}.")
@@ -55,7 +57,7 @@ class Pool(AudioFeaturizer):
     """One vector for each clip: the mean, or the mean and standard deviation, of another featurizer's frames."""
 
     def __init__(self, *, featurizer: AudioFeaturizer, statistics: Literal["mean", "mean_std"] = "mean_std") -> None:
-        super().__init__(featurizer.sample_rate)
+        super().__init__(_shared_rate([featurizer]))
         self.featurizer = featurizer
         self.statistics = statistics
         self.columns = [f"{column}_{name}" for name in statistics.split("_") for column in featurizer.columns]

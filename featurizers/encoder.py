@@ -7,23 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.components import Spec
-from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.conditioning import NormalizeVolume, TrimSilence
-from mejaj.featurizers.frozen import digest_of, freeze, use_int8
+from mejaj.featurizers.frozen import checked_digest, freeze, use_int8
 from mejaj.featurizers.masking import zero_padding
 from mejaj.featurizers.threads import map_on_cores
 
 SAMPLE_RATE = 16_000
-
-
-def checked_layers(layers: Sequence[int] | None, depth: int, checkpoint: str) -> list[int]:
-    """The layers to read, counted from 1; by default those from a quarter to a half of the depth."""
-    if layers is None:
-        return list(range(max(depth // 4, 1), max(depth // 2, 1) + 1))
-    if not layers or not all(1 <= layer <= depth for layer in layers):
-        raise FeaturizerError(f"{checkpoint} has layers 1 to {depth}, so layers cannot be {list(layers)}.")
-    return sorted(set(layers))
 
 
 class SpeechEncoder(AudioFeaturizer):
@@ -48,13 +38,8 @@ class SpeechEncoder(AudioFeaturizer):
         precision: Literal["int8", "float32"],
     ) -> None:
         super().__init__(SAMPLE_RATE)
-        self.digest = digest_of(network.state_dict())
-        if digest not in (None, self.digest):
-            raise FeaturizerError(
-                f"The weights of '{checkpoint}' are not those that this model was made with: their digest differs. "
-                "Restore that checkpoint, or train again with featurizer.digest=null."
-            )
-        freeze(network.float().eval())
+        self.digest = checked_digest(network, digest, checkpoint)
+        freeze(network.float().eval().modules())
         if precision == "int8":
             use_int8(network)
         self.network = network

@@ -1,7 +1,8 @@
 """Frozen pretrained weights: finding them, checking them, and running them in int8."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,42 @@ def digest_of(tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def freeze(network: nn.Module) -> None:
-    """Turn a network's tensors into unsaved buffers, so that neither optimisers nor checkpoints take them."""
-    for module in network.modules():
+def checked_digest(network: nn.Module, expected: str | None, checkpoint: str) -> str:
+    """The digest of pretrained weights, which must be the expected one if there is one."""
+    digest = digest_of(network.state_dict())
+    if expected not in (None, digest):
+        raise FeaturizerError(
+            f"The weights of '{checkpoint}' are not those that this model was made with: their digest differs. "
+            "Restore that checkpoint, or train again with featurizer.digest=null."
+        )
+    return digest
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Without transformers' progress bars and its lists of the heads that an encoder leaves unused."""
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def from_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
+    """A transformers model in float32, never from a pickle, and without kernels fetched from the Hub."""
+    with quiet_transformers():
+        return kind.from_pretrained(folder, use_safetensors=True, use_kernels=False, dtype=torch.float32, **options)
+
+
+def freeze(modules: Iterable[nn.Module]) -> None:
+    """Turn modules' own tensors into unsaved buffers, so that neither optimisers nor checkpoints take them."""
+    for module in modules:
         for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
             delattr(module, name)
             module.register_buffer(name, tensor.detach(), persistent=False)

@@ -28,3 +28,12 @@ def checked_range(
     for end in ends:
         require_between(name, end, low, high)
     return ends[0], ends[1]
+
+
+def checked_layers(layers: Sequence[int] | None, depth: int, checkpoint: str) -> list[int]:
+    """The layers to read, counted from 1; by default those from a quarter to a half of the depth."""
+    if layers is None:
+        return list(range(max(depth // 4, 1), max(depth // 2, 1) + 1))
+    if not layers or not all(1 <= layer <= depth for layer in layers):
+        raise FeaturizerError(f"{checkpoint} has layers 1 to {depth}, so layers cannot be {list(layers)}.")
+    return sorted(set(layers))

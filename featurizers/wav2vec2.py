@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.encoder import SpeechEncoder, checked_layers
-from mejaj.featurizers.frozen import checkpoint_file
+from mejaj.featurizers.encoder import SpeechEncoder
+from mejaj.featurizers.frozen import checkpoint_file, from_pretrained
 from mejaj.featurizers.masking import masked_mean, valid, zero_padding
+from mejaj.featurizers.options import checked_layers
 
 _FAMILY = ("wav2vec2", "hubert", "wavlm")
 
@@ -27,7 +28,7 @@ def _load(checkpoint: str, layers: Sequence[int] | None) -> tuple[Any, list[int]
     checkpoint_file(checkpoint, "model.safetensors")
     # Without masking there is no mask embedding, which many checkpoints lack and which would be drawn at random.
     config.mask_time_prob = config.mask_feature_prob = 0.0
-    model = AutoModel.from_pretrained(folder, config=config, use_safetensors=True, attn_implementation="eager")
+    model = from_pretrained(AutoModel, folder, config=config, attn_implementation="eager")
     model.encoder.layers = model.encoder.layers[: layers[-1]]
     if parametrize.is_parametrized(model.encoder.pos_conv_embed.conv):
         # Folded in float64, so that the digest does not depend on a processor's order of summing.

@@ -15,10 +15,11 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.encoder import SAMPLE_RATE, SpeechEncoder, checked_layers
+from mejaj.featurizers.encoder import SAMPLE_RATE, SpeechEncoder
 from mejaj.featurizers.frozen import checkpoint_file
 from mejaj.featurizers.masking import valid, zero_padding
 from mejaj.featurizers.mel import MelSpectrogram
+from mejaj.featurizers.options import checked_layers
 
 _HOP = 160
 

@@ -82,3 +82,33 @@ def quick():
     """Overrides that make any recipe train in a moment."""
     mfcc = {"name": "mfcc", "sample_rate": 16_000, "n_mfcc": 8, "n_fft": 400, "n_mels": 20}
     return {"featurizer": {"name": "pool", "featurizer": mfcc}, "network": "linear", "epochs": 1, "folds": 3}
+
+
+@pytest.fixture(scope="session")
+def make_text_model(tmp_path_factory):
+    """Writes a small random text model whose tokens are English and Bangla letters, with a limit of 64 tokens."""
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
+    from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
+
+    def make(model_type):
+        letters = ["<s>", "<pad>", "</s>", "<unk>", *"abcdefghijklmnopqrstuvwxyz ", *map(chr, range(0x980, 0xA00))]
+        tokenizer = Tokenizer(models.WordLevel({letter: i for i, letter in enumerate(letters)}, "<unk>"))
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("."), "isolated")
+        tokenizer.post_processor = processors.TemplateProcessing("<s> $A </s>", None, [("<s>", 0), ("</s>", 2)])
+        sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "vocab_size": len(letters)}
+        sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 32
+        positions = 66 if "roberta" in model_type else 64
+        config = AutoConfig.for_model(model_type, **sizes, max_position_embeddings=positions, pad_token_id=1)
+        config.tokenizer_class = "PreTrainedTokenizerFast"
+        torch.manual_seed(0)
+        folder = tmp_path_factory.mktemp(model_type)
+        AutoModel.from_config(config).save_pretrained(folder)
+        PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>").save_pretrained(folder)
+        return str(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_text(make_text_model):
+    return make_text_model("xlm-roberta")

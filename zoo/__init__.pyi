@@ -1,6 +1,16 @@
 from .loading import load as load
 from .model import Model as Model
 from .modules.ensemble import SoftVotingEnsemble as SoftVotingEnsemble
+from .modules.papers import CNN1D as CNN1D
+from .modules.papers import CNNLSTM as CNNLSTM
+from .modules.papers import GRU as GRU
+from .modules.papers import BiG as BiG
+from .modules.papers import BiLSTM as BiLSTM
+from .modules.papers import CNNBiLSTM as CNNBiLSTM
+from .modules.papers import DistilBERT as DistilBERT
+from .modules.papers import DistilRo as DistilRo
+from .modules.papers import RoBERTa as RoBERTa
+from .modules.papers import ThreeStream as ThreeStream
 from .modules.supervised import Classifier as Classifier
 from .modules.supervised import MultiLabelClassifier as MultiLabelClassifier
 from .modules.supervised import Regressor as Regressor

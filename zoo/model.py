@@ -9,16 +9,17 @@ from mejaj.core.components import FeaturizerSpec, NetworkSpec
 from mejaj.core.recipes import checked
 from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task
-from mejaj.datamodules.batches import Batch, audio_key, feature_key
-from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.inputs import feature_key, input_key
 from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.text import Featurizer
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
 from mejaj.zoo.predictor import Predictor
 
 
 class Model(Predictor):
-    """One model from waveforms to scores.
+    """One model from waveforms or tokens to scores.
 
     Args:
         task: What it predicts.
@@ -30,7 +31,7 @@ class Model(Predictor):
     """Whether the scalers have been fitted. Further training keeps them."""
 
     def __init__(
-        self, task: Task, featurizer: AudioFeaturizer, network: str | dict[str, Any] | NetworkSpec | Network = "linear"
+        self, task: Task, featurizer: Featurizer, network: str | dict[str, Any] | NetworkSpec | Network = "linear"
     ) -> None:
         super().__init__()
         if not isinstance(network, Network):
@@ -44,7 +45,7 @@ class Model(Predictor):
         self._frozen_key: str | None = None
         self.register_load_state_dict_post_hook(_forget_key)
 
-    def featurizers(self) -> list[AudioFeaturizer]:
+    def featurizers(self) -> list[Featurizer]:
         return [self.featurizer]
 
     def config(self) -> ModelConfig:
@@ -57,7 +58,7 @@ class Model(Predictor):
         else:
             key = self._frozen_key = self._frozen_key or feature_key(self.featurizer)
         if key not in batch.inputs:
-            batch.inputs[key] = self.featurizer(*batch.inputs[audio_key(self.featurizer.sample_rate)])
+            batch.inputs[key] = self.featurizer(*batch.inputs[input_key(self.featurizer)])
         return batch.inputs[key]
 
     def scaled(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -88,9 +89,9 @@ class Featurizers:
     """Builds featurizers, and hands out the same one for equal specs if it has no weights of its own to learn."""
 
     def __init__(self) -> None:
-        self._shared: dict[str, AudioFeaturizer] = {}
+        self._shared: dict[str, Featurizer] = {}
 
-    def build(self, spec: FeaturizerSpec) -> AudioFeaturizer:
+    def build(self, spec: FeaturizerSpec) -> Featurizer:
         text = spec.model_dump_json()
         featurizer = self._shared[text] if text in self._shared else spec.build()
         if not featurizer.trainable:

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.errors import AudioError
+from mejaj.core.errors import DataError
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
-from mejaj.datamodules.batches import Batch, audio_key, pad
-from mejaj.datamodules.recordings import Input, Recording, batch_seconds, read_recordings
-from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.datamodules.batches import Batch, pad
+from mejaj.datamodules.recordings import Input, Piece, Recording, batch_seconds, read_recordings
+from mejaj.featurizers.text import Featurizer
 from mejaj.zoo.saving import save_model
 
 
@@ -37,7 +37,7 @@ class Predictor(nn.Module):
 
     task: Task
 
-    def featurizers(self) -> list[AudioFeaturizer]:
+    def featurizers(self) -> list[Featurizer]:
         """Every featurizer whose input a batch must hold."""
         raise NotImplementedError
 
@@ -63,27 +63,29 @@ class Predictor(nn.Module):
         save_model(self.config(), self.state_dict(), Path(folder), card)
 
     def predict(self, inputs: Input | Iterable[Input]) -> list[Prediction]:
-        """Score audio files, folders of them, or `(samples, sample_rate)` pairs. A bad input raises `AudioError`."""
+        """Score audio files, folders of them, or `(samples, sample_rate)` pairs. A bad input raises `DataError`.
+
+        A model that reads only text also takes strings and `.txt` files.
+        """
         predictions = []
         for prediction in self.stream(inputs):
             if prediction.error:
-                raise AudioError(prediction.error)
+                raise DataError(prediction.error)
             predictions.append(prediction)
         return predictions
 
     def stream(self, inputs: Input | Iterable[Input]) -> Iterator[Prediction]:
         """Like `predict`, but results come in order as they are ready, and a bad input's has an `error`."""
-        rates = sorted({featurizer.sample_rate for featurizer in self.featurizers()})
         waiting: list[Recording] = []
-        for recording in read_recordings(inputs, rates):
+        for recording in read_recordings(inputs, self.featurizers(), self.device):
             waiting.append(recording)
             if len(waiting) * max(item.seconds for item in waiting) >= 2 * batch_seconds(self.device):
                 yield from self._predictions(waiting[:-1] or waiting)
                 waiting = waiting[-1:] if len(waiting) > 1 else []
         yield from self._predictions(waiting)
 
-    def _score_pieces(self, pieces: Sequence[dict[int, Tensor]]) -> np.ndarray:
-        batch = Batch({audio_key(rate): pad([piece[rate] for piece in pieces]) for rate in pieces[0]})
+    def _score_pieces(self, pieces: Sequence[Piece]) -> np.ndarray:
+        batch = Batch({key: pad([piece[key] for piece in pieces]) for key in pieces[0]})
         training = self.training
         try:
             with torch.no_grad():
@@ -100,7 +102,7 @@ class Predictor(nn.Module):
                     raise recording.error
                 parts = [(next(scored), recording.seconds)]
                 parts += [(self._score_pieces([piece])[0], seconds) for piece, seconds in recording.rest]
-            except AudioError as error:
+            except DataError as error:
                 yield Prediction(recording.name, None, {}, str(error))
                 continue
             scores = np.average([values for values, _ in parts], axis=0, weights=[seconds for _, seconds in parts])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mejaj.core.errors import ModelError
 from mejaj.core.schema import VoteConfig
 from mejaj.datamodules.batches import Batch
-from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.text import Featurizer
 from mejaj.zoo.predictor import Predictor
 
 
@@ -54,7 +54,7 @@ class SoftVote(Predictor):
             name: member for name, member in zip(self.names, self.members, strict=True) if isinstance(member, Predictor)
         }
 
-    def featurizers(self) -> list[AudioFeaturizer]:
+    def featurizers(self) -> list[Featurizer]:
         return [featurizer for member in self.voters().values() for featurizer in member.featurizers()]
 
     def config(self) -> VoteConfig:

@@ -19,6 +19,12 @@ class KnownCorpus:
 
 
 CORPORA = {
+    "bangla-personality": KnownCorpus(
+        "bangla_personality:read_bangla_personality",
+        "Bangla, one speaker, five traits or their ten high and low classes",
+        "Sk. and Alam, Natural Language Processing Journal 2024",
+        source="https://doi.org/10.17632/fb6dm3yb6m.1",
+    ),
     "banglaser": KnownCorpus(
         "emotion:read_banglaser",
         "Bangla, 34 actors, 5 emotions",
@@ -42,6 +48,12 @@ CORPORA = {
         "https://zenodo.org/records/1188976/files/Audio_Speech_Actors_01-24.zip",
         "bc696df654c87fed845eb13823edef8a",
         ("01 11 20 21", "04 10 12 14", "08 09 19 23", "03 05 07 24", "02 15 16 18", "06 13 17 22"),
+    ),
+    "rudra": KnownCorpus(
+        "rudra:read_rudra",
+        "Bangla text, 3,000 comments, one of five traits each",
+        "Rudra et al., ICCIT 2020",
+        source="its authors",
     ),
     "sspnet": KnownCorpus(
         "sspnet:read_sspnet",

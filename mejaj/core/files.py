@@ -1,4 +1,4 @@
-"""Writing files and folders so that they appear whole or not at all."""
+"""Reading text, and writing files and folders so that they appear whole or not at all."""
 
 import os
 import shutil
@@ -9,12 +9,22 @@ from pathlib import Path
 
 import platformdirs
 
-from mejaj.core.errors import MejajError
+from mejaj.core.errors import DataError, MejajError
 
 
 def cache_folder() -> Path:
     """Where features and downloads are kept: `MEJAJ_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("MEJAJ_CACHE") or platformdirs.user_cache_dir("mejaj"))
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file's text, without its byte-order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8; in Excel, as 'CSV UTF-8' or .xlsx.") from None
+    except OSError as error:
+        raise DataError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
 
 
 def _beside(path: Path) -> Path:

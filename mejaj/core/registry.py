@@ -28,6 +28,7 @@ REGISTRY: dict[Kind, dict[str, str]] = {
         "mfcc-gram": "mejaj.featurizers.music:MFCCGram",
         "whisper": "mejaj.featurizers.whisper:WhisperEncoder",
         "wav2vec2": "mejaj.featurizers.wav2vec2:Wav2Vec2Encoder",
+        "text": "mejaj.featurizers.text:TextEncoder",
         "chain": "mejaj.featurizers.compose:Chain",
         "concat": "mejaj.featurizers.compose:Concat",
         "pool": "mejaj.featurizers.compose:Pool",
@@ -49,6 +50,11 @@ REGISTRY: dict[Kind, dict[str, str]] = {
     "network": {
         "linear": "mejaj.zoo.networks.linear:LinearHead",
         "attention": "mejaj.zoo.networks.attention:AttentionHead",
+        "bilstm": "mejaj.zoo.networks.recurrent:BiLSTMNetwork",
+        "gru": "mejaj.zoo.networks.recurrent:GRUNetwork",
+        "cnn": "mejaj.zoo.networks.convolutional:CNNNetwork",
+        "cnn-lstm": "mejaj.zoo.networks.convolutional:CNNLSTMNetwork",
+        "cnn-bilstm": "mejaj.zoo.networks.convolutional:CNNBiLSTMNetwork",
     },
 }
 

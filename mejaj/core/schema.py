@@ -42,6 +42,10 @@ class Training(Strict):
     class_weights: Literal["balanced", "none"] = "balanced"
     patience: PositiveInt | None = None
 
+    def optimizer(self) -> dict[str, Any]:
+        """The keys that a LightningModule takes; the others are for the Trainer and the datamodule."""
+        return self.model_dump(include={"lr", "featurizer_lr", "weight_decay", "class_weights"})
+
 
 class Member(Training):
     """One model of a recipe. In an ensemble, keys that a member leaves out come from the recipe's top level."""
@@ -57,6 +61,7 @@ class DataOptions(Strict):
     label: Annotated[list[str], BeforeValidator(_as_list)] | None = None
     speaker: str | None = None
     audio: str | None = None
+    text: str | None = None
     task: TaskKind | None = None
     skip_unreadable: bool = False
 
@@ -126,6 +131,10 @@ class Recipe(CorpusOptions, Member):
                 f"vote must give each member a weight, not all zero. The members are {list(self.members)}."
             )
         return self
+
+    def only_text(self) -> bool:
+        """Whether every member reads text, so that a table's text is used and its audio is not."""
+        return all(member.featurizer and member.featurizer.name == "text" for member in self.learners().values())
 
     def learners(self) -> dict[str, Member]:
         """The models to train, by name, each with the keys that it inherits."""

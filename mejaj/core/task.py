@@ -13,8 +13,8 @@ TRAITS = ("openness", "conscientiousness", "extraversion", "agreeableness", "neu
 
 
 def canonical(name: str) -> str:
-    """The form in which names are compared: `Angry` and `angry ` are one label."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """The form in which names are compared: `Angry`, `angry ` and `angry.` are one label."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 class Task(Strict):

@@ -15,14 +15,16 @@ from mejaj.datamodules.corpus import Corpus, load_corpus
 from mejaj.datamodules.features import FeatureSet
 from mejaj.datamodules.sources import Data
 from mejaj.datamodules.splits import Fold, Split, make_split, set_aside
+from mejaj.datamodules.texts import feature_set
 from mejaj.evaluation.report import model_card
 from mejaj.evaluation.results import measure
-from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
+from mejaj.featurizers.base import WaveformTransform
+from mejaj.featurizers.text import Featurizer
 from mejaj.training.runs import Run, collect, credits_of, score_rows, write_results
 from mejaj.zoo.model import Featurizers, Model
 
 
-def _chains(copies: Copies, featurizer: AudioFeaturizer) -> list[list[WaveformTransform]]:
+def _chains(copies: Copies, featurizer: Featurizer) -> list[list[WaveformTransform]]:
     chains = [[step.build() for step in chain] for chain in copies]
     if any(step.sample_rate != featurizer.sample_rate for chain in chains for step in chain):
         raise RecipeError(f"augment: every sample_rate must be the featurizer's, {featurizer.sample_rate}.")
@@ -39,7 +41,7 @@ def _feature_sets(recipe: Recipe, corpus: Corpus) -> dict[str, FeatureSet]:
             featurizer = featurizers.build(member.featurizer)
             Model(corpus.task, featurizer, member.network)
         tests = recipe.paper.test_augment if recipe.paper and recipe.split == "paper" else []
-        sets[name] = FeatureSet(
+        sets[name] = feature_set(
             corpus,
             featurizer,
             _chains(member.augment, featurizer),
@@ -60,7 +62,7 @@ def _folds_to_fit(recipe: Recipe, corpus: Corpus, split: Split) -> list[Fold]:
 
 def run_recipe(recipe: Recipe, name: str, data: Sequence[Data], out: Path) -> Run:
     """Check everything, then score the recipe on each fold and fit it on all the data."""
-    corpus = load_corpus(data, recipe)
+    corpus = load_corpus(data, recipe, prefer_text=recipe.only_text())
     split = make_split(corpus, recipe)
     folds = _folds_to_fit(recipe, corpus, split)
     say(f"{len(corpus)} clips; {corpus.task.kind}: {some(corpus.task.labels)}; {split.protocol}")
@@ -80,7 +82,9 @@ def run_recipe(recipe: Recipe, name: str, data: Sequence[Data], out: Path) -> Ru
                     copies = range(len(sets[0].test_copies))
                     scores.append(np.stack([score_rows(model, sets, fold.test, copy) for copy in copies]))
                     curves.append(history)
-        results = collect(corpus, split, scores, list(recipe.members), [])
+        results = collect(
+            corpus, split, scores, list(recipe.members), [note for source in sets for note in source.notes()]
+        )
         metrics = measure(results, recipe.seed) | {"curves": curves}
         write_results(folder, results, metrics, name, corpus)
         addresses = [source.address for source in corpus.sources]

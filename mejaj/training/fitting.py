@@ -13,7 +13,7 @@ import torch
 from mejaj.core.console import Advance
 from mejaj.core.errors import RecipeError
 from mejaj.core.schema import Member, Recipe
-from mejaj.datamodules.datamodule import AudioDataModule
+from mejaj.datamodules.datamodule import CorpusDataModule
 from mejaj.datamodules.features import FeatureSet
 from mejaj.datamodules.splits import Fold
 from mejaj.zoo.model import Model
@@ -69,14 +69,14 @@ def _quiet() -> Iterator[None]:
                 logger.setLevel(level)
 
 
-def _fit_member(member: Member, data: AudioDataModule, epochs: _Epochs) -> Supervised:
+def _fit_member(member: Member, data: CorpusDataModule, epochs: _Epochs) -> Supervised:
     source = data.features[0]
-    featurizer = source.featurizer if source.cached else copy.deepcopy(source.featurizer)
+    # Each fit tunes a copy of its own, which shares the frozen weights.
+    frozen = {id(buffer): buffer for buffer in source.featurizer.buffers()}
+    featurizer = source.featurizer if source.cached else copy.deepcopy(source.featurizer, frozen)
     with _quiet(), torch.random.fork_rng():
         torch.manual_seed(data.seed)
-        model = Model(data.task, featurizer, member.network or "linear")
-        settings = member.model_dump(include={"lr", "featurizer_lr", "weight_decay", "class_weights"})
-        module = MODULES[data.task.kind](model, **settings)
+        module = MODULES[data.task.kind](Model(data.task, featurizer, member.network or "linear"), **member.optimizer())
         trainer = lightning.Trainer(
             accelerator=source.device.type,
             devices=1,
@@ -99,9 +99,9 @@ def fit(
     """Train each of the recipe's members in turn on the fold's training rows, and join them in its vote."""
     fitted = recipe.vote == "fitted" and bool(recipe.members)
 
-    def data(sets: list[FeatureSet], batch_size: int, validate: bool) -> AudioDataModule:
+    def data(sets: list[FeatureSet], batch_size: int, validate: bool) -> CorpusDataModule:
         share = recipe.validation if validate else None
-        return AudioDataModule(sets, fold, units, validation=share, batch_size=batch_size, seed=recipe.seed)
+        return CorpusDataModule(sets, fold, units, validation=share, batch_size=batch_size, seed=recipe.seed)
 
     watchers = {name: _Epochs(advance, member.patience) for name, member in recipe.learners().items()}
     modules = {

@@ -79,12 +79,12 @@ def collect(
         folds=np.tile(np.repeat(np.arange(len(split.folds)), [len(fold.test) for fold in split.folds])[order], count),
         speakers=None if speakers is None else speakers[rows],
         units=units[rows],
-        unit_name=unit_name or "recording",
+        unit_name=unit_name or ("recording" if corpus.spoken else "text"),
         truth=corpus.targets[rows],
         scores=joined[..., 0],
         baseline=trivial_scores(corpus.task.kind, corpus.targets[trained], len(corpus.task.labels)),
         members={name: joined[..., place] for place, name in enumerate(members, 1)},
-        notes=[*corpus.notes, *notes],
+        notes=list(dict.fromkeys([*corpus.notes, *notes])),
     )
 
 

@@ -11,10 +11,11 @@ from mejaj.core.files import new_folder
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import canonical
 from mejaj.datamodules.corpus import Corpus, load_corpus
-from mejaj.datamodules.features import FeatureSet
 from mejaj.datamodules.sources import Data
 from mejaj.datamodules.splits import Fold, Split
+from mejaj.datamodules.texts import feature_set
 from mejaj.evaluation.results import measure
+from mejaj.featurizers.text import only_text
 from mejaj.training.runs import Run, collect, score_rows, write_results
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.vote import SoftVote
@@ -43,13 +44,19 @@ def _shared(model: Predictor, corpus: Corpus) -> tuple[Corpus, list[str]]:
 def score_model(model: Predictor, name: str, data: Sequence[Data], options: DataOptions, out: Path | None) -> Run:
     """Score every clip, choosing among the labels that the model and the data share."""
     kind = model.task.kind
-    corpus = load_corpus(data, options.model_copy(update={"task": kind}), () if kind == "classes" else model.labels)
+    corpus = load_corpus(
+        data,
+        options.model_copy(update={"task": kind}),
+        () if kind == "classes" else model.labels,
+        only_text(model.featurizers()),
+    )
     corpus, notes = _shared(model, corpus)
     for note in notes:
         say(note)
-    features = [FeatureSet(corpus, featurizer, device=model.device) for featurizer in model.eval().featurizers()]
+    features = [feature_set(corpus, featurizer, device=model.device) for featurizer in model.eval().featurizers()]
     for source in features:
         source.prepare()
+        notes += source.notes()
     rows = np.arange(len(corpus))
     scores = score_rows(model, features, rows)[:, [model.task.positions()[label] for label in corpus.task.positions()]]
     if kind == "classes":

@@ -4,7 +4,7 @@ featurizer:
   name: whisper
   checkpoint: openai/whisper-small
   layers: [3, 4, 5, 6]
-  taps: [attention, hidden]
+  taps: [output, attention, hidden]
 network: {name: linear}
 epochs: 1
 batch_size: 128

@@ -23,6 +23,8 @@ def read(tmp_path, text, name="t.csv", **options):
         "\ufeffMy corpus;;;\r\n\r\nAudio; Label ;Speaker ID;start\r\nclips\\a.wav;Angry;007;0,1\r\n;;;\r\n"
         "clips\\b.wav;angry ;7;0\r\nclips\\c.wav;sad;007;0\r\n",
         CLEAN.replace(",", "\t").replace("audio", "file_name").replace("label", "emotion"),
+        "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.split())),
+        ",Title\n" + "".join(f",{line}\n" for line in CLEAN.split()),
         "sep=|\n" + CLEAN.replace(",", "|"),
         CLEAN.replace(",", ", ").replace("\n", ",\n"),
     ],
@@ -71,6 +73,7 @@ def test_the_task_follows_the_label_columns(tmp_path, text, options, kind, label
         ("audio,label\na,sad\nb,\nc,sad\n", {}, "row 3: label is empty"),
         ("audio,label\na,sad\nb,N/A\n", {}, "row 3: the label stands for a missing value"),
         ("audio,label\na,0.5\nb,o.7\nc,0.1\n", {}, "row 3: label must be a number"),
+        ('audio,label\na,0.5\nb,"1,200"\nc,0.1\n', {}, "row 3: label must be a number"),
         ("audio,label,speaker\na,sad,x\nb,sad,\nc,sad,y\n", {}, "row 3: speaker is empty"),
         ("audio,label,start,end\na,sad,2,1\n", {}, "end must be after start"),
         ("audio,label,Label\na,b,c\n", {}, "more than one column"),

@@ -15,7 +15,7 @@ from mejaj.featurizers import AudioFeaturizer, RandomTransform
 
 RATE = {"sample_rate": 16_000}
 MFCC = {"name": "mfcc", **RATE}
-KINDS = {name: kind for kind in ("featurizer", "transform") for name in registry.REGISTRY[kind]}
+KINDS = {name: kind for kind in ("featurizer", "transform") for name in registry.REGISTRY[kind] if name != "text"}
 REQUIRED = {
     "chain": {"transforms": [{"name": "wiener", **RATE}], "featurizer": MFCC},
     "concat": {"parts": [MFCC, {"name": "mel", **RATE}]},

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import mejaj
-from mejaj.core.errors import AudioError, MejajError, ModelError
+from mejaj.core.errors import DataError, MejajError, ModelError
 from mejaj.core.task import Task
 from mejaj.datamodules import decoding
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
@@ -72,7 +72,7 @@ def test_inputs_keep_their_order_and_silence_gets_no_label(folder, tmp_path, wri
     assert (silent.label, silent.scores) == (None, {})
     assert "no signal" in silent.error and "does not exist" in absent.error
     assert sum(short.scores.values()) == pytest.approx(1)
-    with pytest.raises(AudioError, match="no signal"):
+    with pytest.raises(DataError, match="no signal"):
         model.predict(inputs)
 
 

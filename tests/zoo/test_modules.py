@@ -7,7 +7,7 @@ import mejaj
 from mejaj.core.errors import ModelError
 from mejaj.core.registry import REGISTRY
 from mejaj.core.task import Task
-from mejaj.datamodules import AudioDataModule, Batch
+from mejaj.datamodules import Batch, CorpusDataModule
 from mejaj.featurizers import MFCC, Pool
 from mejaj.zoo import Classifier, Model, MultiLabelClassifier, Regressor, SoftVotingEnsemble
 
@@ -34,7 +34,7 @@ def noise_batch():
 def test_a_stock_trainer_fits_a_classifier(clips, tmp_path, network, trainable):
     featurizer = mfcc(trainable=trainable)
     before = {name: value.clone() for name, value in featurizer.state_dict().items()}
-    data = AudioDataModule.from_data(clips, featurizer, speaker=r"^s(\d)", batch_size=8)
+    data = CorpusDataModule.from_data(clips, featurizer, speaker=r"^s(\d)", batch_size=8)
     stock = trainer(8)
     module = Classifier(Model(data.task, featurizer, network))
     stock.fit(module, data)
@@ -51,7 +51,7 @@ def test_a_stock_trainer_fits_the_other_tasks(manifest, kind, score):
     scale = 500 if kind is Regressor else 1
     manifest["first"], manifest["second"] = (manifest["label"] == "sad") * scale, (manifest["label"] != "angry") * scale
     featurizer = Pool(featurizer=mfcc())
-    data = AudioDataModule.from_data(datasets.Dataset.from_pandas(manifest), featurizer, label=["first", "second"])
+    data = CorpusDataModule.from_data(datasets.Dataset.from_pandas(manifest), featurizer, label=["first", "second"])
     module, stock = kind(Model(data.task, featurizer)), trainer(1)
     stock.fit(module, data)
     assert stock.test(module, data, verbose=False)[0][score] > 0.8
@@ -106,7 +106,7 @@ def test_a_vote_refuses_other_labels_and_bad_weights():
 
 def test_fitted_weights_favour_the_member_that_learned(clips, tmp_path):
     featurizers = [Pool(featurizer=mfcc()), MFCC(sample_rate=8000, n_fft=256, n_mels=20)]
-    data = AudioDataModule.from_data(clips, featurizers, speaker=r"^s(\d)", validation=0.3)
+    data = CorpusDataModule.from_data(clips, featurizers, speaker=r"^s(\d)", validation=0.3)
     idle = Classifier(Model(data.task, featurizers[1], {"name": "linear", "penalties": []}), lr=1e-9)
     ensemble = SoftVotingEnsemble({"good": Classifier(Model(data.task, featurizers[0])), "idle": idle}, "fitted")
     trainer(1).fit(ensemble, data)

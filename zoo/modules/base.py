@@ -36,7 +36,7 @@ def _metrics(task: Task, prefix: str) -> torchmetrics.MetricCollection:
 def labelled(batch: Batch) -> Tensor:
     """A batch's targets."""
     if batch.targets is None:
-        raise ValueError("This batch has no targets. Train and score on batches from an AudioDataModule.")
+        raise ValueError("This batch has no targets. Train and score on batches from a CorpusDataModule.")
     return batch.targets
 
 

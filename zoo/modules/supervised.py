@@ -1,6 +1,7 @@
 """One LightningModule for each kind of supervised problem."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from mejaj.core.errors import ModelError
 from mejaj.core.task import TaskKind
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.inputs import feature_key
 from mejaj.featurizers.masking import valid
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
@@ -76,23 +78,30 @@ class Supervised(ZooModule):
 
     @torch.no_grad()
     def start(self, batches: Iterable[Batch]) -> None:
-        model, seen = self.model, []
+        model, training, seen = self.model, self.model.training, []
+        head = model.network if isinstance(model.network, LinearHead) and model.network.penalties else None
+        # A trainable featurizer's output is not cached, and the ridge regression reads it several times.
+        kept: list[Batch] | None = [] if head and model.featurizer.trainable else None
 
         def frames() -> Iterator[Tensor]:
             for batch in self.on_device(batches):
                 seen.append(labelled(batch))
                 features, counts = model.features(batch)
+                if head and kept is not None:
+                    pooled = head.pool(features, counts)[..., None], torch.ones_like(counts)
+                    kept.append(replace(batch, inputs={feature_key(model.featurizer): pooled}))
                 yield features[..., 0] if features.shape[-1] == 1 else features.mT[valid(counts, features.shape[-1])]
 
         if model.started:
             seen = [labelled(batch) for batch in self.on_device(batches)]
         else:
-            model.scaler.fit(frames())
+            model.eval().scaler.fit(frames())
+            model.train(training)
             if self.kind == "regression":
                 model.target_scaler.fit(seen)
         self.frequencies.copy_(self.encode(torch.cat(seen)).mean(0))
-        if not model.started and isinstance(head := model.network, LinearHead) and head.penalties:
-            head.assign(*fit_ridge(lambda: self._rows(batches, head), head.penalties, self.loss))
+        if head and not model.started:
+            head.assign(*fit_ridge(lambda: self._rows(kept or batches, head), head.penalties, self.loss))
         model.started.fill_(True)
 
     def _rows(self, batches: Iterable[Batch], head: LinearHead) -> Iterator[Rows]:

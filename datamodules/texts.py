@@ -1,0 +1,67 @@
+"""A corpus's input to a text encoder."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from mejaj.core.console import progress
+from mejaj.core.errors import DataError
+from mejaj.datamodules.batches import pad
+from mejaj.datamodules.corpus import Corpus
+from mejaj.datamodules.features import FeatureSet
+from mejaj.datamodules.inputs import transcript
+from mejaj.featurizers.text import Featurizer, TextEncoder
+from mejaj.featurizers.threads import map_on_cores
+
+
+class TextSet(FeatureSet):
+    """The tokens of a table's texts or, where the corpus is audio, of its transcripts."""
+
+    featurizer: TextEncoder
+
+    def _text(self, row: int, copy: int) -> str:
+        if not self.corpus.spoken:
+            return self.corpus.texts[row]
+        return transcript(self.featurizer, super()._inputs([row], copy)[0][0], self.device)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each row's text."""
+        texts = []
+        with progress("Transcribing" if self.corpus.spoken else "Reading", len(self.corpus)) as advance:
+            for text in map_on_cores(lambda row: self._text(row, 0), range(len(self.corpus))):
+                texts.append(text)
+                advance()
+        return texts
+
+    def _inputs(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
+        texts = [self._text(row, copy) if copy else self.texts[row] for row in rows]
+        ids, lengths = pad([self.featurizer.tokenize(text)[0] for text in texts])
+        return ids.to(self.device), lengths.to(self.device)
+
+    def prepare(self) -> None:
+        if self.texts:
+            super().prepare()
+
+    def notes(self) -> list[str]:
+        empty = sum(not text for text in self.texts)
+        cut = sum(self.featurizer.tokenize(text)[1] for text in self.texts)
+        counts = {
+            "were empty, and are scored as an empty text": empty,
+            f"were cut at the limit of {self.featurizer.checkpoint}, {self.featurizer.limit} tokens": cut,
+        }
+        return [f"{count} of {len(self.texts)} texts {what}." for what, count in counts.items() if count]
+
+
+def feature_set(corpus: Corpus, featurizer: Featurizer, *arguments: Any, **options: Any) -> FeatureSet:
+    """The `FeatureSet` of the featurizer's kind."""
+    kind = TextSet if isinstance(featurizer, TextEncoder) else FeatureSet
+    source = kind(corpus, featurizer, *arguments, **options)
+    if not corpus.spoken and (kind is FeatureSet or len(source.chains) > 1):
+        raise DataError(
+            "This data has text but no audio, and the model needs audio. "
+            "Use a text recipe such as distilro, or name the column of audio paths with audio=COLUMN."
+        )
+    return source

@@ -1,0 +1,124 @@
+"""Pretrained text encoders from transformers."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from mejaj.core.components import Component, Spec
+from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.frozen import checked_digest, checkpoint_file, freeze, from_pretrained
+from mejaj.featurizers.masking import masked_mean, valid, zero_padding
+from mejaj.featurizers.options import checked_layers
+from mejaj.featurizers.transcriber import SAMPLE_RATE, Transcriber
+
+_FAMILY = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert")
+
+
+def _load(checkpoint: str) -> tuple[Any, Any]:
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+    folder = checkpoint_file(checkpoint, "config.json").parent
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if config.model_type not in _FAMILY:
+        raise FeaturizerError(f"'{checkpoint}' is a {config.model_type} model, not one of {', '.join(_FAMILY)}.")
+    for name in ("tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        checkpoint_file(checkpoint, name)
+    model = from_pretrained(AutoModel, folder, config=config)
+    model.pooler = None  # Unused, and drawn at random where the checkpoint lacks it.
+    return model, AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+class TextEncoder(Component, nn.Module):
+    """A BERT or RoBERTa model on text, or on Whisper's transcript of audio.
+
+    It maps `(token_ids[B, T], lengths[B])` to `(features[B, C, frames], frames[B])`. Only the layers that are trained
+    are in `state_dict`; `spec` names the rest by checkpoint and digest.
+
+    Args:
+        checkpoint: A Hub id or folder with `model.safetensors` and `tokenizer.json`.
+        layers: The layers to read, from 1; by default the last. Later ones are not run.
+        train_layers: How many layers are fine-tuned, down from the last one read. Embeddings stay frozen.
+        pooling: `mean` gives one vector for a text; `none` keeps one for each token.
+        transcriber: The Whisper checkpoint that turns audio into text. It is loaded only if audio is given.
+        language: The audio's language, such as `bn`; by default Whisper guesses.
+        digest: If given, the pretrained weights must have this SHA-256. A saved model fills it in.
+    """
+
+    sample_rate = SAMPLE_RATE
+
+    def __init__(
+        self,
+        *,
+        checkpoint: str = "FacebookAI/xlm-roberta-base",
+        layers: Sequence[PositiveInt] | None = None,
+        train_layers: NonNegativeInt = 0,
+        pooling: Literal["mean", "none"] = "mean",
+        transcriber: str = "openai/whisper-large-v3-turbo",
+        language: str | None = None,
+        digest: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.network, self.tokenizer = _load(checkpoint)
+        config = self.network.config
+        self.layers = checked_layers(layers or [config.num_hidden_layers], config.num_hidden_layers, checkpoint)
+        del self._blocks()[self.layers[-1] :]
+        self.digest = checked_digest(self.network, digest, checkpoint)
+        self.frozen_layers = max(self.layers[-1] - train_layers, 0)
+        tuned = set(self._blocks()[self.frozen_layers :].modules())
+        freeze(module for module in self.network.modules() if module not in tuned)
+        self.checkpoint, self.pooling, self.transcriber = checkpoint, pooling, Transcriber(transcriber, language)
+        # RoBERTa counts its positions from past the padding token's id.
+        unused = getattr(self.network.embeddings, "padding_idx", -1) + 1
+        self.limit = min(self.tokenizer.model_max_length, config.max_position_embeddings - unused)
+        self.columns = [f"layer{layer}_{unit}" for layer in self.layers for unit in range(config.hidden_size)]
+        self.size = len(self.columns)
+        self.trainable = bool(train_layers)
+        self.train()
+
+    def _blocks(self) -> nn.ModuleList:
+        return next(module for module in self.network.modules() if isinstance(module, nn.ModuleList))
+
+    def spec(self) -> Spec:
+        return super().spec().model_copy(update={"digest": self.digest})
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.eval()
+        self._blocks()[self.frozen_layers :].train(mode)
+        return self
+
+    def tokenize(self, text: str) -> tuple[Tensor, bool]:
+        """A text's token ids, and whether its end was cut at the model's limit. Unicode's forms give the same ids."""
+        clean = " ".join(unicodedata.normalize("NFC", text).split())
+        ids = self.tokenizer(clean, split_special_tokens=True, verbose=False)["input_ids"]
+        cut = len(ids) > self.limit
+        return torch.tensor([*ids[: self.limit - 1], ids[-1]] if cut else ids), cut
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        if ids.ndim != 2 or ids.is_floating_point():
+            raise FeaturizerError(f"TextEncoder takes token ids [batch, tokens], not {ids.dtype} {list(ids.shape)}.")
+        mask = valid(lengths, ids.shape[1])
+        states = self.network.embeddings(input_ids=ids.masked_fill(~mask, self.tokenizer.pad_token_id))
+        bias = torch.where(mask, 0.0, -torch.inf)[:, None, None].to(states.dtype)
+        read = []
+        for number, block in enumerate(self._blocks(), 1):
+            states = block(states, attention_mask=bias)
+            if number in self.layers:
+                read.append(states)
+        features = torch.cat(read, -1).mT
+        if self.pooling == "mean":
+            return masked_mean(features, lengths), torch.ones_like(lengths)
+        return zero_padding(features, lengths), lengths
+
+
+Featurizer: TypeAlias = AudioFeaturizer | TextEncoder
+
+
+def only_text(featurizers: Iterable[Featurizer]) -> bool:
+    """Whether a model with these featurizers can do without audio."""
+    return all(isinstance(featurizer, TextEncoder) for featurizer in featurizers)

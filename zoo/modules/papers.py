@@ -1,0 +1,107 @@
+"""The papers' models by name. Their recipes hold the settings, so a class and its recipe cannot drift apart."""
+
+from typing import Any, ClassVar
+
+from mejaj.core.recipes import load_recipe
+from mejaj.core.schema import Member
+from mejaj.core.task import Task
+from mejaj.featurizers.text import Featurizer
+from mejaj.zoo.model import Featurizers, Model
+from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
+from mejaj.zoo.modules.supervised import MODULES, Classifier
+
+
+def _model(member: Member, task: Task, featurizer: Featurizer | None, featurizers: Featurizers) -> Model:
+    assert member.featurizer and member.network
+    return Model(task, featurizer or featurizers.build(member.featurizer), member.network)
+
+
+class PaperClassifier(Classifier):
+    """One untrained member of a paper's recipe.
+
+    Args:
+        task: The classes to learn.
+        featurizer: A front end in place of the recipe's.
+        overrides: Recipe keys, such as `lr=1e-4`.
+    """
+
+    recipe: ClassVar[str]
+    member: ClassVar[str]
+
+    def __init__(self, task: Task, featurizer: Featurizer | None = None, **overrides: Any) -> None:
+        member = load_recipe(self.recipe, overrides).learners()[self.member]
+        super().__init__(_model(member, task, featurizer, Featurizers()), **member.optimizer())
+
+
+class PaperEnsemble(SoftVotingEnsemble):
+    """The untrained vote of a paper's recipe, for any kind of task. It takes the arguments of `PaperClassifier`."""
+
+    recipe: ClassVar[str]
+
+    def __init__(self, task: Task, featurizer: Featurizer | None = None, **overrides: Any) -> None:
+        recipe, featurizers = load_recipe(self.recipe, overrides), Featurizers()
+        members = {
+            name: MODULES[task.kind](_model(member, task, featurizer, featurizers), **member.optimizer())
+            for name, member in recipe.learners().items()
+        }
+        super().__init__(members, recipe.vote)
+
+
+class BiLSTM(PaperClassifier):
+    """The Bi-LSTM of Sk. and Alam (2024), by default on MEWLP features."""
+
+    recipe, member = "big-mewlp", "bilstm"
+
+
+class GRU(PaperClassifier):
+    """The GRU of Sk. and Alam (2024), by default on MEWLP features."""
+
+    recipe, member = "big-mewlp", "gru"
+
+
+class BiG(PaperEnsemble):
+    """The soft vote of `BiLSTM` and `GRU`."""
+
+    recipe = "big-mewlp"
+
+
+class DistilBERT(PaperClassifier):
+    """The fine-tuned DistilBERT of Sk. and Alam (2024), by default its multilingual version."""
+
+    recipe, member = "distilro", "distilbert"
+
+
+class RoBERTa(PaperClassifier):
+    """The fine-tuned RoBERTa of Sk. and Alam (2024), by default XLM-R."""
+
+    recipe, member = "distilro", "roberta"
+
+
+class DistilRo(PaperEnsemble):
+    """The soft vote of `DistilBERT` and `RoBERTa`."""
+
+    recipe = "distilro"
+
+
+class CNN1D(PaperClassifier):
+    """The one-dimensional CNN of Shakil et al. (2025), on the nine features."""
+
+    recipe, member = "three-stream", "cnn"
+
+
+class CNNLSTM(PaperClassifier):
+    """The CNN with an LSTM of Shakil et al. (2025), on the nine features."""
+
+    recipe, member = "three-stream", "cnn-lstm"
+
+
+class CNNBiLSTM(PaperClassifier):
+    """The CNN with two bidirectional LSTMs of Shakil et al. (2025), on the nine features."""
+
+    recipe, member = "three-stream", "cnn-bilstm"
+
+
+class ThreeStream(PaperEnsemble):
+    """The sum-rule vote of `CNN1D`, `CNNLSTM` and `CNNBiLSTM`."""
+
+    recipe = "three-stream"
