@@ -11,7 +11,7 @@ import pandas as pd
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import TRAITS, canonical
-from mejaj.datamodules.hub import audio_path
+from mejaj.datamodules.hub import audio_path, embedded_folder
 from mejaj.datamodules.sources import Source
 from mejaj.datamodules.tables import numbers
 
@@ -173,4 +173,6 @@ def standardize(
 
 
 def _relative(path: str, folder: Path) -> str:
-    return Path(path).relative_to(folder).as_posix() if Path(path).is_relative_to(folder) else Path(path).name
+    if Path(path).is_relative_to(embedded_folder()):
+        return Path(path).name
+    return (Path(path).relative_to(folder) if Path(path).is_relative_to(folder) else Path(path)).as_posix()

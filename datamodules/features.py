@@ -17,6 +17,7 @@ from mejaj.datamodules.inputs import feature_key, input_key
 from mejaj.datamodules.recordings import batch_seconds, default_device
 from mejaj.featurizers.base import RandomTransform, WaveformTransform
 from mejaj.featurizers.frozen import HAS_INT8
+from mejaj.featurizers.memory import Memory
 from mejaj.featurizers.resampling import resample
 from mejaj.featurizers.text import Featurizer
 from mejaj.featurizers.threads import map_on_cores
@@ -55,8 +56,7 @@ class FeatureSet:
             for copy, chain in enumerate(self.chains)
         ]
         self.seconds = np.array([scan.seconds for scan in corpus.scans])
-        self._held: dict[str, Tensor] = {}
-        self._bytes = 0
+        self._held = Memory(_BYTES_IN_MEMORY)
 
     def _entry(self, row: int, copy: int) -> str:
         digest = self.corpus.scans[row].digest
@@ -115,7 +115,4 @@ class FeatureSet:
         else:
             inputs, lengths = self._inputs([row], copy)
             values = inputs[0, : int(lengths[0])].cpu()
-        if self._bytes + values.nbytes <= _BYTES_IN_MEMORY:
-            self._held[entry] = values
-            self._bytes += values.nbytes
-        return values
+        return self._held.keep(entry, values)

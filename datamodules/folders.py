@@ -20,6 +20,8 @@ def file_rows(folder: Path) -> pd.DataFrame:
     if not files:
         raise DataError(f"{folder} holds no audio files. Give the folder that holds the recordings.")
     ids = [file.relative_to(folder).as_posix() for file in files]
+    if garbled := [name for name in ids if re.search("[\ud800-\udfff]", name)]:
+        raise DataError(f"In {folder}, these names are not UTF-8: {some(garbled, 5)}. Rename the files.")
     return pd.DataFrame({"id": ids, "audio": [os.fspath(file.absolute()) for file in files]})
 
 

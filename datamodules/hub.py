@@ -1,18 +1,28 @@
-"""Rows from `datasets` objects, in memory or on the Hub."""
+"""Rows from `datasets` objects, in memory, in a Parquet file or on the Hub."""
 
 import io
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xxhash
+from pyarrow import parquet
 
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder, new_file
 from mejaj.datamodules.tables import tidy
+
+_ROWS_AT_ONCE = 64
+
+
+def embedded_folder() -> Path:
+    """Where audio that was held in a table is kept."""
+    return cache_folder() / "audio"
 
 
 def audio_path(audio: Any) -> Any:
@@ -30,9 +40,7 @@ def audio_path(audio: Any) -> Any:
         content = buffer.getvalue()
     if content is None:
         return audio.get("path")
-    path = (
-        cache_folder() / "audio" / xxhash.xxh3_128_hexdigest(content) / (Path(audio.get("path") or "").name or "clip")
-    )
+    path = embedded_folder() / xxhash.xxh3_128_hexdigest(content) / (Path(audio.get("path") or "").name or "clip")
     if not path.is_file():
         with new_file(path) as partial:
             partial.write_bytes(content)
@@ -48,18 +56,37 @@ def _named(value: Any, feature: Any) -> Any:
     return audio_path(value)
 
 
+def _rows(batches: Iterable[pa.Table | pa.RecordBatch], features: datasets.Features) -> Iterator[dict[str, Any]]:
+    """Rows from Arrow, which hands over audio undecoded and a few rows at a time."""
+    for batch in batches:
+        for row in batch.to_pylist():
+            yield {column: _named(value, features[column]) for column, value in row.items()}
+
+
+def _table(rows: Iterable[dict[str, Any]], name: object) -> pd.DataFrame:
+    table = pd.DataFrame(list(rows), dtype=object)
+    return tidy(table.set_axis(range(1, len(table) + 1)), name)
+
+
 def read_dataset(data: datasets.Dataset | datasets.DatasetDict, name: str) -> pd.DataFrame:
     """A data set's rows. The names of several splits become the `split` column."""
     parts = data if isinstance(data, datasets.DatasetDict) else {"": data}
-    rows = []
-    for split, part in parts.items():
-        features = part.features
-        # The Arrow format hands over audio undecoded, a few rows at a time.
-        for batch in part.with_format("arrow").iter(64):
-            for row in batch.to_pylist():
-                named = {column: _named(value, features[column]) for column, value in row.items()}
-                rows.append(named | {"split": split} if len(parts) > 1 else named)
-    return tidy(pd.DataFrame(rows, dtype=object), name)
+    rows = (
+        row | {"split": str(split)} if len(parts) > 1 else row
+        for split, part in parts.items()
+        for row in _rows(part.with_format("arrow").iter(_ROWS_AT_ONCE), part.features)
+    )
+    return _table(rows, name)
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A Parquet file's rows. One that `datasets` wrote may hold the audio itself, and names for numbered classes."""
+    try:
+        with parquet.ParquetFile(path) as file:
+            features = datasets.Features.from_arrow_schema(file.schema_arrow)
+            return _table(_rows(file.iter_batches(_ROWS_AT_ONCE), features), path)
+    except pa.ArrowException as error:
+        raise DataError(f"{path} cannot be read as a Parquet table ({error}). Save it again.") from None
 
 
 def read_hub(repository: str) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from mejaj.core.corpora import CORPORA
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder
 from mejaj.datamodules.folders import read_class_folders
-from mejaj.datamodules.hub import read_dataset, read_hub
+from mejaj.datamodules.hub import read_dataset, read_hub, read_parquet
 from mejaj.datamodules.tables import TABLE_SUFFIXES, read_table
 
 Data: TypeAlias = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict
@@ -72,6 +72,10 @@ def read_source(data: Data) -> Source:
             f"{text} does not exist. Give a folder of class folders, a table, hf:ORG/NAME, "
             f"or NAME:PATH for one of {', '.join(CORPORA)}."
         )
+    if path.suffix.lower() == ".parquet":
+        return Source(path.name, read_parquet(path), whole.parent, os.fspath(whole))
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise DataError(f"{text} is neither a folder nor a table. Tables end in {', '.join(TABLE_SUFFIXES)}.")
+        raise DataError(
+            f"{text} is neither a folder nor a table. Tables end in {', '.join(TABLE_SUFFIXES)} or .parquet."
+        )
     return Source(path.name, read_table(path), whole.parent, os.fspath(whole))

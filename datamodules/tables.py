@@ -1,4 +1,4 @@
-"""Tables as people save them: CSV, TSV, xlsx, JSON Lines and Parquet."""
+"""Tables as people save them: CSV, TSV, xlsx and JSON Lines."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ from mejaj.core.errors import DataError
 from mejaj.core.files import read_text
 from mejaj.core.task import canonical
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson")
 
 _Lines = list[tuple[int, list[Any]]]
 
@@ -123,9 +123,6 @@ def read_table(path: Path) -> pd.DataFrame:
     try:
         if suffix in (".jsonl", ".ndjson"):
             table = _records(path)
-        elif suffix == ".parquet":
-            table = pd.read_parquet(path)
-            table = table.reset_index(drop=table.index.name is None).set_axis(range(1, len(table) + 1))
         else:
             table = _below_header(_workbook(path) if suffix == ".xlsx" else _delimited(path), path)
     except DataError:

@@ -12,14 +12,14 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform, require_positive
+from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
 from mejaj.featurizers.compose import Chain, Concat, Pool
 from mejaj.featurizers.filtering import fir
 from mejaj.featurizers.lpc import LPC
 from mejaj.featurizers.masking import zero_padding
 from mejaj.featurizers.mel import MFCC
 from mejaj.featurizers.morlet import MorletFilter
-from mejaj.featurizers.options import require_choice
+from mejaj.featurizers.options import require_choice, require_positive
 from mejaj.featurizers.spectrum import dct_basis
 
 _LOG_OFFSET = 1e-5

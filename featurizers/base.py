@@ -103,23 +103,6 @@ class RandomTransform(WaveformTransform):
         raise NotImplementedError
 
 
-def require_positive(**options: float | None) -> None:
-    """Refuse, by its name, any option that is set and not above zero."""
-    for name, value in options.items():
-        if value is not None and not value > 0:
-            raise FeaturizerError(f"{name} must be positive, not {value}.")
-
-
-def require_below_nyquist(sample_rate: int, **frequencies: float) -> None:
-    """Refuse, by its name, any frequency in Hz that the sample rate cannot hold."""
-    for name, frequency in frequencies.items():
-        if frequency > sample_rate / 2:
-            raise FeaturizerError(
-                f"{name} is {frequency:g} Hz, above the Nyquist frequency of {sample_rate / 2:g} Hz. "
-                "Lower it, or raise sample_rate."
-            )
-
-
 def _full_precision(waveforms: object) -> torch.autocast | nullcontext[None]:
     if isinstance(waveforms, Tensor):
         device = waveforms.device.type

@@ -4,8 +4,9 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from mejaj.featurizers.base import WaveformTransform, require_positive
+from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.masking import masked_mean, masked_mean_std, zero_padding
+from mejaj.featurizers.options import require_positive
 
 
 class TrimSilence(WaveformTransform):

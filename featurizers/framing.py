@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
-from torch.nn.functional import pad
 
+from mejaj.featurizers.filtering import excerpt
 from mejaj.featurizers.masking import zero_padding
 
 # Samples in all the frames of one block. A CPU is several times faster on blocks that stay in its cache. Elsewhere,
@@ -57,11 +57,7 @@ class Framing:
             for span in even_slices(max(counts[clips]), most):
                 start = span.start * self.hop - self.margin
                 stop = (span.stop - 1) * self.hop - self.margin + self.size
-                signal = waveforms[clips, max(start, 0) : max(stop, 0)]
-                if missing := stop - start - signal.shape[-1]:
-                    before = min(max(-start, 0), missing)
-                    signal = pad(signal, (before, missing - before))
-                yield Block(clips, span, signal)
+                yield Block(clips, span, excerpt(waveforms[clips], start, stop))
 
     def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""

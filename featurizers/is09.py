@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.base import AudioFeaturizer, require_positive
+from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.functionals import FUNCTIONALS, functionals
 from mejaj.featurizers.masking import zero_padding
-from mejaj.featurizers.options import require_choice
+from mejaj.featurizers.options import require_choice, require_positive
 from mejaj.featurizers.pitch import harmonics_to_noise, pitch_lag, smooth_pitch, voicing_probability
 from mejaj.featurizers.spectrum import Filterbank, dct_basis, magnitude, power_spectrum
 

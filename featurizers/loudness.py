@@ -6,10 +6,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from mejaj.featurizers.base import WaveformTransform, require_below_nyquist
+from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.filtering import convolve
 from mejaj.featurizers.masking import valid
-from mejaj.featurizers.options import require_between
+from mejaj.featurizers.options import require_below_nyquist, require_between
 
 _OFFSET_DB = -0.691
 _ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)

@@ -8,9 +8,9 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mejaj.featurizers.base import AudioFeaturizer, require_positive
+from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.framing import Framing
-from mejaj.featurizers.options import require_between, require_choice
+from mejaj.featurizers.options import require_between, require_choice, require_positive
 
 _LARGEST_REFLECTION = 1 - 1e-12
 _NUMPY_BATCH = 64

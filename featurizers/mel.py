@@ -8,9 +8,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.base import AudioFeaturizer, require_below_nyquist, require_positive
+from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.options import require_below_nyquist, require_positive
 from mejaj.featurizers.spectrum import Filterbank, TrainableFilterbank, dct_basis, decibels, power_spectrum
 
 

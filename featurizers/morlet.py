@@ -9,11 +9,11 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform, require_below_nyquist, require_positive
+from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
 from mejaj.featurizers.filtering import fir, segments
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import zero_padding
-from mejaj.featurizers.options import require_choice
+from mejaj.featurizers.options import require_below_nyquist, require_choice, require_positive
 from mejaj.featurizers.spectrum import decibels, power_spectrum
 from mejaj.featurizers.threads import map_on_cores
 

@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.base import AudioFeaturizer, require_below_nyquist, require_positive
+from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.framing import Framing
 from mejaj.featurizers.masking import valid, zero_padding
 from mejaj.featurizers.mel import MFCC
+from mejaj.featurizers.options import require_below_nyquist, require_positive
 from mejaj.featurizers.spectrum import TINY, centroid_and_roll_off, magnitude, power_spectrum
 
 _SILENT_SHARE = 0.005

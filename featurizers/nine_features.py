@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.base import AudioFeaturizer, require_positive
+from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.chroma import ChromaFilters
 from mejaj.featurizers.masking import masked_mean, valid
 from mejaj.featurizers.mel import MelSpectrogram
+from mejaj.featurizers.options import require_positive
 from mejaj.featurizers.selection import extremes
 from mejaj.featurizers.spectrum import TINY, centroid_and_roll_off, dct_basis, decibels, magnitude
 

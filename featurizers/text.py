@@ -13,9 +13,11 @@ from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.frozen import checked_digest, checkpoint_file, freeze, from_pretrained
 from mejaj.featurizers.masking import masked_mean, valid, zero_padding
+from mejaj.featurizers.memory import Memory
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.transcriber import SAMPLE_RATE, Transcriber
 
+_BYTES_REMEMBERED = 1 << 30
 _FAMILY = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert")
 
 
@@ -78,6 +80,7 @@ class TextEncoder(Component, nn.Module):
         self.columns = [f"layer{layer}_{unit}" for layer in self.layers for unit in range(config.hidden_size)]
         self.size = len(self.columns)
         self.trainable = bool(train_layers)
+        self._memory = Memory(_BYTES_REMEMBERED)
         self.train()
 
     def _blocks(self) -> nn.ModuleList:
@@ -99,17 +102,37 @@ class TextEncoder(Component, nn.Module):
         cut = len(ids) > self.limit
         return torch.tensor([*ids[: self.limit - 1], ids[-1]] if cut else ids), cut
 
+    def _run(self, states: Tensor, lengths: Tensor, numbers: range) -> tuple[list[Tensor], Tensor]:
+        """The outputs of the layers that are read among `numbers`, and that of the last."""
+        bias = torch.where(valid(lengths, states.shape[1]), 0.0, -torch.inf)[:, None, None].to(states.dtype)
+        blocks, read = self._blocks(), []
+        for number in numbers:
+            states = blocks[number - 1](states, attention_mask=bias)
+            if number in self.layers:
+                read.append(states)
+        return read, states
+
+    def _frozen(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """What the frozen layers give, side by side: the outputs that are read, and then the next layer's input."""
+        padded = ids.masked_fill(~valid(lengths, ids.shape[1]), self.tokenizer.pad_token_id)
+        read, states = self._run(self.network.embeddings(input_ids=padded), lengths, range(1, self.frozen_layers + 1))
+        return torch.cat([*read, states], -1)
+
+    def _remembered(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """`_frozen`, computed once for each text, since fine-tuning meets the same texts in every epoch and fold."""
+        keys = [tuple(row[:length]) for row, length in zip(ids.tolist(), lengths.tolist(), strict=True)]
+        found = {key: self._memory[key] for key in keys if key in self._memory}
+        if missing := [place for place, key in enumerate(keys) if key not in found]:
+            for place, states in zip(missing, self._frozen(ids[missing], lengths[missing]), strict=True):
+                found[keys[place]] = self._memory.keep(keys[place], states[: lengths[place]].clone())
+        return torch.stack([nn.functional.pad(found[key], (0, 0, 0, ids.shape[1] - len(key))) for key in keys])
+
     def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if ids.ndim != 2 or ids.is_floating_point():
             raise FeaturizerError(f"TextEncoder takes token ids [batch, tokens], not {ids.dtype} {list(ids.shape)}.")
-        mask = valid(lengths, ids.shape[1])
-        states = self.network.embeddings(input_ids=ids.masked_fill(~mask, self.tokenizer.pad_token_id))
-        bias = torch.where(mask, 0.0, -torch.inf)[:, None, None].to(states.dtype)
-        read = []
-        for number, block in enumerate(self._blocks(), 1):
-            states = block(states, attention_mask=bias)
-            if number in self.layers:
-                read.append(states)
+        frozen = (self._remembered if self.trainable and ids.is_cpu else self._frozen)(ids, lengths)
+        *read, states = frozen.split(self.network.config.hidden_size, -1)
+        read += self._run(states, lengths, range(self.frozen_layers + 1, self.layers[-1] + 1))[0]
         features = torch.cat(read, -1).mT
         if self.pooling == "mean":
             return masked_mean(features, lengths), torch.ones_like(lengths)

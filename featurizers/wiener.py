@@ -7,10 +7,10 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import max_pool1d, pad, softplus
 
-from mejaj.featurizers.base import WaveformTransform, require_positive
+from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.filtering import OVERLAP, analyse, hann_window, synthesise
 from mejaj.featurizers.masking import valid, zero_padding
-from mejaj.featurizers.options import require_between
+from mejaj.featurizers.options import require_between, require_positive
 
 _SILENCE = 1e-14
 _NOISE_ROUNDS = 8

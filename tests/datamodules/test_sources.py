@@ -138,6 +138,7 @@ def test_hf_data_sets_keep_their_splits(manifest, tmp_path, monkeypatch):
         part.to_parquet(tmp_path / "repo" / "data" / f"{name}-00000-of-00001.parquet")
     corpus = load_corpus(f"hf:{tmp_path / 'repo'}")
     assert list(corpus.column("split")) == ["train"] * 40 + ["test"] * 14
+    assert load_corpus(next((tmp_path / "repo").rglob("test*.parquet"))).scans == corpus.scans[40:]
     assert len(set(corpus.ids)) == len({scan.digest for scan in corpus.scans}) == 54
 
 

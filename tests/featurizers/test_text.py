@@ -29,6 +29,13 @@ def test_a_padded_text_gets_what_transformers_gives_it_alone(make_text_model, mo
     assert encoder.to("meta")(*(part.to("meta") for part in pad([short, long])))[0].shape == (2, 64, 64)
 
 
+def test_remembered_frozen_layers_give_the_same_features_in_another_batch(tiny_text):
+    tuned, frozen = (TextEncoder(checkpoint=tiny_text, layers=[1, 3], train_layers=count).eval() for count in (1, 0))
+    for texts in (["sad", "so happy"], ["very angry indeed", "sad", "sad"]):
+        batch = pad([tuned.tokenize(text)[0] for text in texts])
+        assert_close(tuned(*batch)[0], frozen(*batch)[0], atol=1e-5, rtol=0)
+
+
 def test_both_spellings_of_bangla_ya_give_the_same_tokens(tiny_text):
     encoder = TextEncoder(checkpoint=tiny_text)
     assert torch.equal(encoder.tokenize("\u09ad\u09df")[0], encoder.tokenize("\u09ad\u09af\u09bc")[0])
