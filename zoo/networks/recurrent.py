@@ -14,17 +14,13 @@ from mejaj.zoo.networks.base import Network
 Cell = type[nn.LSTM] | type[nn.GRU]
 
 
-def checked_dropout(share: float) -> nn.Dropout:
-    """A dropout layer that keeps some of its input."""
-    if not 0 <= share < 1:
-        raise RecipeError(f"dropout must be from 0 to below 1, not {share}.")
-    return nn.Dropout(share)
-
-
 def dense_head(inputs: int, dense: int, outputs: int, dropout: float) -> nn.Sequential:
-    """Flatten, a hidden layer with ReLU, and the output layer, with dropout before both layers."""
-    hidden = [checked_dropout(dropout), nn.Linear(inputs, dense), nn.ReLU()]
-    return nn.Sequential(nn.Flatten(), *hidden, checked_dropout(dropout), nn.Linear(dense, outputs))
+    """Flatten, a hidden layer with ReLU and dropout, and the output layer."""
+    if not 0 <= dropout < 1:
+        raise RecipeError(f"dropout must be from 0 to below 1, not {dropout}.")
+    return nn.Sequential(
+        nn.Flatten(), nn.Linear(inputs, dense), nn.ReLU(), nn.Dropout(dropout), nn.Linear(dense, outputs)
+    )
 
 
 def _reversed(steps: Tensor, lengths: Tensor | None) -> Tensor:
@@ -109,7 +105,7 @@ class BiLSTMNetwork(_RecurrentNetwork):
             clip-level vector, one at a time as the paper does, and keeps every state.
         hidden: Each layer's width, per direction.
         dense: The dense layer's width.
-        dropout: The share of values dropped before and after the dense layer in training.
+        dropout: The share of the dense layer's values dropped in training.
     """
 
     def __init__(

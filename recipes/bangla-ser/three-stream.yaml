@@ -1,0 +1,30 @@
+# mejaj train three-stream --data banglaser:PATH
+description: Shakil et al.'s sum-rule vote of a CNN, a CNN-LSTM and a CNN-BiLSTM on nine time-averaged features.
+featurizer: {name: nine-features, sample_rate: 22050, offset: 0.6, duration: 2.5}
+augment:
+  - {name: polarity, sample_rate: 22050}
+  - {name: noise, sample_rate: 22050}
+  - {name: time-stretch, sample_rate: 22050}
+  - {name: pitch-shift, sample_rate: 22050}
+  - {name: shift, sample_rate: 22050}
+  - {name: gain, sample_rate: 22050}
+members:
+  cnn:
+    network: {name: cnn, channels: [16, 32], dense: 128}
+  cnn-lstm:
+    network: {name: cnn-lstm, channels: [16, 32], hidden: [32], dense: 128}
+  cnn-bilstm:
+    network: {name: cnn-bilstm, channels: [16, 32], hidden: [16, 16], dense: 128}
+vote: equal
+epochs: 40
+patience: 15
+validation: 0.1
+# The paper's rates need hundreds of epochs: lr=1.0e-6 members.cnn.lr=1.0e-5 epochs=300
+lr: 0.002
+weight_decay: 0.1
+batch_size: 128
+paper:
+  test_share: 0.3
+  test_share_of: {banglaser: 0.2}
+  test_augment:
+    - {name: noise, sample_rate: 22050}
