@@ -11,7 +11,6 @@ from mejaj.featurizers.masking import masked_mean
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.recurrent import RecurrentLayers, dense_head
 
-
 # A standardised float32 value is good to about 1e-7, so narrower steps would magnify its rounding.
 _NARROWEST_STEP = 1e-5
 
