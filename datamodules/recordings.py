@@ -22,6 +22,8 @@ from mejaj.featurizers.threads import map_on_cores
 
 Input = str | os.PathLike[str] | tuple[np.ndarray | Tensor, int]
 
+_SHORTEST = 0.01
+
 Piece = dict[str, Tensor]
 """The same stretch of an input as each featurizer takes it, by `input_key`."""
 
@@ -113,8 +115,10 @@ def read_recordings(
             encoders = {key: reader for key, reader in readers.items() if isinstance(reader, TextEncoder)}
             yield {key: _tokens(encoder, text, name) for key, encoder in encoders.items()}, spoken_seconds(text)
             return
-        for samples, rate in input_pieces(name, item):
+        for place, (samples, rate) in enumerate(input_pieces(name, item)):
             if not is_silent(samples):
+                if not place and len(samples) < _SHORTEST * rate:
+                    raise AudioError(f"{name} is too short to score. The minimum length is {_SHORTEST} s.")
                 yield {key: heard(reader, samples, rate, name) for key, reader in readers.items()}, len(samples) / rate
 
     def read(named: tuple[str, Input]) -> Recording:

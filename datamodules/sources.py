@@ -32,10 +32,14 @@ class Source:
     corpus: str | None = None
 
 
+def _absolute(path: str) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
 def _known_corpus(name: str, path: str) -> Source:
     corpus = CORPORA[name]
     if path:
-        folder = Path(path).expanduser().absolute()
+        folder = _absolute(path)
     elif name == "synthetic":
         folder = cache_folder() / "corpora" / name
     elif corpus.md5:
@@ -64,7 +68,7 @@ def read_source(data: Data) -> Source:
     path = Path(text).expanduser()
     if isinstance(data, str) and prefix.lower() in CORPORA and (colon or not path.exists()):
         return _known_corpus(prefix.lower(), rest)
-    whole = Path(os.path.normpath(path.absolute()))
+    whole = _absolute(text)
     if path.is_dir():
         return Source(whole.name, read_class_folders(path), whole, os.fspath(whole))
     if not path.exists():

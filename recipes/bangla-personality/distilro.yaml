@@ -2,9 +2,19 @@
 description: The soft vote of a fine-tuned DistilBERT and RoBERTa, on text or on transcribed speech.
 members:
   distilbert:
-    featurizer: {name: text, checkpoint: distilbert/distilbert-base-multilingual-cased, train_layers: 2, language: bn}
+    featurizer:
+      name: text
+      checkpoint: distilbert/distilbert-base-multilingual-cased
+      layers: [4]
+      train_layers: 2
+      language: bn
   roberta:
-    featurizer: {name: text, checkpoint: FacebookAI/xlm-roberta-base, train_layers: 2, language: bn}
+    featurizer:
+      name: text
+      checkpoint: FacebookAI/xlm-roberta-base
+      layers: [11]
+      train_layers: 3
+      language: bn
 network: {name: linear}
 epochs: 4
 patience: 1

@@ -4,7 +4,7 @@ members:
   speech:
     featurizer: {name: whisper, checkpoint: openai/whisper-small, layers: [3, 4, 5, 6], taps: [output, attention, hidden]}
   text:
-    featurizer: {name: text, checkpoint: FacebookAI/xlm-roberta-base, language: bn}
+    featurizer: {name: text, checkpoint: FacebookAI/xlm-roberta-base, layers: [11], language: bn}
 network: {name: linear}
 vote: fitted
 epochs: 1

@@ -72,6 +72,7 @@ def test_inputs_keep_their_order_and_silence_gets_no_label(folder, tmp_path, wri
     assert (silent.label, silent.scores) == (None, {})
     assert "no signal" in silent.error and "does not exist" in absent.error
     assert sum(short.scores.values()) == pytest.approx(1)
+    assert "minimum length is 0.01 s" in next(model.stream((samples[2000:2009], 8000))).error
     with pytest.raises(DataError, match="no signal"):
         model.predict(inputs)
 
