@@ -2,7 +2,8 @@
 
     python -m benchmarks.end_to_end DATA_FOLDER PYTHON_WITH_NKULULEKO
 
-Each run is a new process with an empty feature cache and every core. The median of the rounds counts.
+Each run is a new process with an empty feature cache and every core. Time and memory are medians of the rounds.
+The peer's score varies with a random split of its own, so the best round's counts.
 """
 
 import argparse
@@ -73,6 +74,7 @@ def main() -> None:
     medians = {
         name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in rounds.items()
     }
+    medians["nkululeko"]["uar"] = max(run["uar"] for run in rounds["nkululeko"])
     record("end_to_end", {name: entry | {"rounds": options.rounds} for name, entry in medians.items()})
     for name, entry in medians.items():
         print(f"{name:20}{entry['seconds']:7.1f} s  UAR {entry['uar']:.3f}  {entry['peak_mb']:.0f} MB")

@@ -5,6 +5,7 @@ The larger corpus is synthetic: each clip ten times, with different noise and un
 
 import argparse
 import csv
+import os
 import tempfile
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def main() -> None:
                 noisy = samples + 0.003 * samples.std() * random.standard_normal(len(samples), np.float32)
                 soundfile.write(folder / f"{row}-{copy}.wav", noisy.clip(-1, 1), rate)
                 rows.append((f"{row}-{copy}.wav", label, f"{speaker}-{copy}"))
+        os.sync()  # Otherwise the runs wait for the disk to take the copies.
         for times in (1, 10):
             with (folder / "table.csv").open("w", newline="") as table:
                 csv.writer(table).writerows([("audio", "label", "speaker"), *rows[:: 10 // times]])

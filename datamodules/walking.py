@@ -23,7 +23,7 @@ def audio_files(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_unlistable):
         here = Path(parent)
-        above = {here.resolve(), *here.resolve().parents}
+        above = {step.resolve() for step in (here, *here.parents, *here.resolve().parents)}
         folders[:] = [
             name for name in folders if name[0] != "." and name != "__MACOSX" and (here / name).resolve() not in above
         ]

@@ -12,7 +12,7 @@ def main() -> None:
     from mejaj.core.escaping import terminal_text
 
     # Importing torch and Lightning makes a million lasting objects. Collecting among them, during the imports and
-    # again on exit, takes two seconds and frees nothing.
+    # again on exit, takes time and frees nothing.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

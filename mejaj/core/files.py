@@ -44,9 +44,14 @@ def new_file(path: Path) -> Iterator[Path]:
         raise
 
 
+def _content(folder: Path) -> list[Path]:
+    """A folder's entries, without what a killed process left half written."""
+    return [entry for entry in folder.iterdir() if not entry.match(".*.partial")]
+
+
 def refuse_existing(path: Path) -> None:
     """Raise unless `path` is free for a new folder."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or _content(path)):
         raise MejajError(f"{path} already exists and is never overwritten. Choose another name, or delete it.")
 
 
@@ -64,7 +69,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise
     if not path.exists():
         partial.rename(path)
-    elif set(path.iterdir()) - {partial}:
+    elif _content(path):
         raise MejajError(f"Something else wrote to {path} in the meantime. The results are in {partial}.")
     else:
         for entry in list(partial.iterdir()):

@@ -62,6 +62,13 @@ def test_an_interrupted_write_leaves_nothing(writer, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_a_killed_run_left_does_not_block_the_next(tmp_path):
+    (tmp_path / ".0123.partial").mkdir()
+    with new_folder(tmp_path) as partial:
+        (partial / "result").touch()
+    assert (tmp_path / "result").exists()
+
+
 def test_a_folder_that_appears_meanwhile_is_kept_and_so_are_the_results(tmp_path):
     with pytest.raises(MejajError, match="The results are in"), new_folder(tmp_path / "out") as partial:
         (partial / "ours").touch()
