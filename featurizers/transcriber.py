@@ -55,7 +55,6 @@ class Transcriber:
         for name in (*_FILES, "model.safetensors"):
             folder = checkpoint_file(self.checkpoint, name).parent
         model = from_pretrained(WhisperForConditionalGeneration, folder)
-        model.generation_config.max_length = None
         return WhisperProcessor.from_pretrained(folder), model
 
     @torch.no_grad()
@@ -69,6 +68,8 @@ class Transcriber:
         for window in waveform.cpu().tensor_split(-(-len(waveform) // _WINDOW)):
             mel = processor(window.numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
             most = min(8 + _TOKENS_A_SECOND * len(window) // SAMPLE_RATE, _MOST_TOKENS)
-            tokens = model.generate(mel.to(waveform.device), max_new_tokens=most, **options)
-            texts.append(processor.decode(tokens[0], skip_special_tokens=True).strip())
+            tokens = model.generate(mel.to(waveform.device), max_length=most, **options)
+            texts.append(
+                processor.decode(tokens[0], skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+            )
         return " ".join(texts).strip()
