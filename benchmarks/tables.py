@@ -69,7 +69,10 @@ def featurizers() -> Rows:
     yield "Featurizer", "128 clips: times real time", "128 clips", "One 1 s clip", "One 10-minute file"
     for name, entry in results("featurizers")["cpu"].items():
         clips = entry["workloads"]["clips"]
-        ratios = (f"{item['speedup']:.2f}x {item['against']}" for item in entry["workloads"].values())
+        ratios = (
+            f"{item['speedup']:.2f}x {item['against']}" if item["speedup"] else "no peer timed"
+            for item in entry["workloads"].values()
+        )
         yield f"`{name}`", f"{clips['audio_seconds'] / clips['ours']['seconds']:,.0f}", *ratios
 
 

@@ -1,7 +1,7 @@
 """A corpus's input to one featurizer: cached features if it is frozen, waveforms if it is trained."""
 
 import importlib.metadata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -62,42 +62,44 @@ class FeatureSet:
         digest = self.corpus.scans[row].digest
         return key_of(digest, self.copy_keys[copy]) if copy else digest
 
-    def _inputs(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
+    def _inputs(self, rows: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The padded input of some rows, for each copy in turn. The audio is decoded once."""
         decoded = (decode(self.corpus.clips[row]) for row in rows)
         rate = self.featurizer.sample_rate
-        waveforms, lengths = pad([resample(torch.from_numpy(samples), own, rate) for samples, own in decoded])
-        waveforms, lengths = waveforms.to(self.device), lengths.to(self.device)
-        for place, step in enumerate(self.chains[copy]):
-            seeds = [int(key_of(self._entry(row, copy), place)[:15], 16) for row in rows]
-            waveforms, lengths = step.to(self.device)(
-                waveforms, lengths, *([seeds] if isinstance(step, RandomTransform) else [])
-            )
-        return waveforms, lengths
+        clean = pad([resample(torch.from_numpy(samples), own, rate) for samples, own in decoded])
+        for copy in copies:
+            waveforms, lengths = (part.to(self.device) for part in clean)
+            for place, step in enumerate(self.chains[copy]):
+                seeds = [int(key_of(self._entry(row, copy), place)[:15], 16) for row in rows]
+                options = {"seeds": seeds} if isinstance(step, RandomTransform) else {}
+                waveforms, lengths = step.to(self.device)(waveforms, lengths, **options)
+            yield waveforms, lengths
 
-    def _extract(self, job: tuple[list[int], int]) -> int:
-        rows, copy = job
+    @torch.no_grad()
+    def _extract(self, rows: Sequence[int], copies: Iterable[int]) -> int:
+        missing = [copy for copy in copies if any(self.store.get(self._entry(row, copy)) is None for row in rows)]
         self.featurizer.to(self.device)
-        with torch.no_grad():
-            features, frames = self.featurizer(*self._inputs(rows, copy))
-        for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
-            if not np.isfinite(values).all():
-                raise AudioError(f"{self.corpus.ids[row]} gives features that are not finite. Check the recording.")
-            self.store.put(self._entry(row, copy), features=values[:, :count])
+        for copy, inputs in zip(missing, self._inputs(rows, missing), strict=True):
+            features, frames = self.featurizer(*inputs)
+            for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
+                if not np.isfinite(values).all():
+                    raise AudioError(f"{self.corpus.ids[row]} gives features that are not finite. Check the recording.")
+                self.store.put(self._entry(row, copy), features=values[:, :count])
         return len(rows)
 
     def prepare(self) -> None:
         """Compute and store the features that the cache lacks."""
         if not self.cached:
             return
-        jobs = []
-        for copy in self.training_copies:
-            entries = {self._entry(row, copy): row for row in range(len(self.corpus))}
-            missing = np.array([row for entry, row in entries.items() if entry not in self.store], dtype=int)
-            jobs += [(rows, copy) for rows in by_length(self.seconds, missing, 256, batch_seconds(self.device))]
-        if jobs:
-            with progress("Computing features", sum(len(rows) for rows, _ in jobs)) as advance:
-                for done in map_on_cores(self._extract, jobs):
-                    advance(done)
+        distinct = {scan.digest: row for row, scan in enumerate(self.corpus.scans)}.values()
+        copies = self.training_copies
+        missing = [row for row in distinct if any(self._entry(row, copy) not in self.store for copy in copies)]
+        if not missing:
+            return
+        batches = by_length(self.seconds, np.array(missing, dtype=int), 256, batch_seconds(self.device))
+        with progress("Computing features", len(missing)) as advance:
+            for done in map_on_cores(lambda rows: self._extract(rows, copies), batches):
+                advance(done)
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know about the inputs."""
@@ -110,9 +112,9 @@ class FeatureSet:
             return self._held[entry]
         if self.cached:
             while (stored := self.store.get(entry)) is None:
-                self._extract(([row], copy))
+                self._extract([row], [copy])
             values = torch.from_numpy(stored["features"])
         else:
-            inputs, lengths = self._inputs([row], copy)
+            inputs, lengths = next(self._inputs([row], [copy]))
             values = inputs[0, : int(lengths[0])].cpu()
         return self._held.keep(entry, values)

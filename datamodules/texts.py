@@ -1,6 +1,6 @@
 """A corpus's input to a text encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,7 @@ class TextSet(FeatureSet):
     def _text(self, row: int, copy: int) -> str:
         if not self.corpus.spoken:
             return self.corpus.texts[row]
-        return transcript(self.featurizer, super()._inputs([row], copy)[0][0], self.device)
+        return transcript(self.featurizer, next(super()._inputs([row], [copy]))[0][0], self.device)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -36,10 +36,11 @@ class TextSet(FeatureSet):
                 advance()
         return texts
 
-    def _inputs(self, rows: Sequence[int], copy: int) -> tuple[Tensor, Tensor]:
-        texts = [self._text(row, copy) if copy else self.texts[row] for row in rows]
-        ids, lengths = pad([self.featurizer.tokenize(text)[0] for text in texts])
-        return ids.to(self.device), lengths.to(self.device)
+    def _inputs(self, rows: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        for copy in copies:
+            texts = [self._text(row, copy) if copy else self.texts[row] for row in rows]
+            ids, lengths = pad([self.featurizer.tokenize(text)[0] for text in texts])
+            yield ids.to(self.device), lengths.to(self.device)
 
     def prepare(self) -> None:
         if self.texts:

@@ -14,6 +14,7 @@ import torch
 
 from benchmarks.featurizers.harness import Bench, Case, Workers
 from benchmarks.featurizers.workloads import SAMPLE_RATE, WORKLOADS, real_clips, synthetic_clips, workloads
+from benchmarks.recording import processor
 
 RESULTS = Path(__file__).parents[1] / "results" / "featurizers.json"
 
@@ -25,11 +26,8 @@ def all_cases() -> dict[str, Case]:
 
 
 def hardware(device: torch.device) -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     return {
-        "cpu": names[0] if names else platform.processor(),
+        "cpu": processor(),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,

@@ -66,20 +66,22 @@ def _scatters(results: Results) -> list[dict[str, Any]]:
     return plots
 
 
+def _losses(history: dict[str, list[float]]) -> dict[str, list[tuple[int, float]]]:
+    """The training and validation losses by epoch. Epoch 0 is a closed-form start."""
+    start = [(0, loss) for loss in history.get("start_val_loss", ())]
+    validation = [*start, *enumerate(history.get("val_loss", ()), 1)]
+    return {"train": list(enumerate(history["train_loss"], 1)), "validation": validation}
+
+
 def _learning_curves(folds: list[dict[str, dict[str, list[float]]]]) -> list[dict[str, Any]]:
-    """For each member that trained for several epochs, every fold's losses as points from 0 to 1."""
+    """For each member that has more than one point to show, every fold's losses as points from 0 to 1."""
     plots = []
     for member in folds[0] if folds else ():
-        lines = [
-            (name, fold[member][name]) for fold in folds for name in ("train_loss", "val_loss") if name in fold[member]
-        ]
-        epochs, high = max(len(values) for _, values in lines), max(max(values) for _, values in lines)
-        if epochs > 1:
-            points = [
-                (name, [(at / (epochs - 1), value / (high or 1)) for at, value in enumerate(values)])
-                for name, values in lines
-            ]
-            plots.append({"member": member, "epochs": epochs, "high": high, "lines": points})
+        lines = [line for fold in folds for line in _losses(fold[member]).items() if line[1]]
+        if any(len(points) > 1 for _, points in lines):
+            corner = np.concatenate([points for _, points in lines]).max(0).clip(min=1e-9)
+            scaled = [(name, points / corner) for name, points in lines]
+            plots.append({"member": member, "epochs": corner[0], "high": corner[1], "lines": scaled})
     return plots
 
 

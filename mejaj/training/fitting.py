@@ -34,6 +34,12 @@ class _Epochs(lightning.Callback):
         self.epochs = 0
         self.history: History = {}
 
+    def on_train_epoch_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        # A ridge start is a model in its own right, which an epoch must beat to be kept.
+        if self.patience and not self.epochs and isinstance(module, Supervised) and module.ridge_head():
+            self.best = module.mean_loss(trainer.val_dataloaders or ()), 0, copy.deepcopy(module.state_dict())
+            self.history["start_val_loss"] = [round(self.best[0], 5)]
+
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         self.advance()
         self.epochs += 1

@@ -1,5 +1,5 @@
 # mejaj train distilro --data rudra:PATH split=given
-description: The soft vote of a fine-tuned DistilBERT and RoBERTa, on text or on transcribed speech.
+description: Sk. and Alam's DistilRo, a soft vote of DistilBERT and RoBERTa, on text or on transcribed speech.
 members:
   distilbert:
     featurizer:
@@ -13,11 +13,12 @@ members:
       name: text
       checkpoint: FacebookAI/xlm-roberta-base
       layers: [11]
-      train_layers: 3
+      train_layers: 2
       language: bn
 network: {name: linear}
+vote: fitted
 epochs: 4
 patience: 1
 batch_size: 16
-featurizer_lr: 5.0e-5
+featurizer_lr: 2.0e-6
 paper: {test_share: 0.2}

@@ -66,6 +66,13 @@ def test_text_may_have_continuous_traits_and_its_audio_is_not_needed(tmp_path, t
     assert mejaj.evaluate(run, texts).scores["pearson"] > 0.8
 
 
+def test_fine_tuning_that_only_harms_is_undone(tmp_path, texts, small):
+    run = mejaj.train("distilro", texts, tmp_path / "run", split="holdout", featurizer_lr=1.0, **small)
+    curve = run.metrics["curves"][0]["roberta"]
+    assert curve["val_loss"][0] > curve["start_val_loss"][0]
+    assert run.metrics["members"]["roberta"]["macro_f1"] > 0.9
+
+
 def test_a_speech_recipe_refuses_text_alone(tmp_path, texts):
     with pytest.raises(DataError, match="text but no audio"):
         mejaj.train("demo", texts, tmp_path / "run")

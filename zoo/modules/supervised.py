@@ -76,10 +76,24 @@ class Supervised(ZooModule):
             {"params": front, "lr": self.featurizer_lr, "weight_decay": 0.0},
         ]
 
+    def ridge_head(self) -> LinearHead | None:
+        """The network, if it starts from a ridge regression."""
+        network = self.model.network
+        return network if isinstance(network, LinearHead) and network.penalties else None
+
+    @torch.no_grad()
+    def mean_loss(self, batches: Iterable[Batch]) -> float:
+        """The loss for each clip of some batches, without dropout."""
+        training = self.training
+        self.eval()
+        pairs = [(self.loss_and_scores(batch, labelled(batch))[0], len(batch)) for batch in self.on_device(batches)]
+        self.train(training)
+        return sum(float(loss) * size for loss, size in pairs) / sum(size for _, size in pairs)
+
     @torch.no_grad()
     def start(self, batches: Iterable[Batch]) -> None:
         model, training, seen = self.model, self.model.training, []
-        head = model.network if isinstance(model.network, LinearHead) and model.network.penalties else None
+        head = self.ridge_head()
         # A trainable featurizer's output is not cached, and the ridge regression reads it several times.
         kept: list[Batch] | None = [] if head and model.featurizer.trainable else None
 
