@@ -83,7 +83,7 @@ def _label(rows: pd.DataFrame, columns: list[str], kind: TaskKind, name: str) ->
     for column in columns:
         rows[column] = _flags(rows[column]) if kind == "multilabel" else numbers(rows[column])
         wanted = "0 or 1" if kind == "multilabel" else "a number"
-        refuse_rows(name, rows[column].isna(), f"{column} must be {wanted}. Correct it, or delete the row.")
+        refuse_rows(name, rows[column].isna(), f"{column} must be {wanted}, since the task is {kind}. Correct it.")
     return Task(kind=kind, labels=tuple(columns))
 
 

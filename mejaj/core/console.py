@@ -17,9 +17,10 @@ class Advance(Protocol):
     def __call__(self, steps: float = 1, /) -> None: ...
 
 
-def say(message: str) -> None:
-    """Tell the user something that is not a result."""
-    _console.print(terminal_text(message))
+def say(*messages: str) -> None:
+    """Tell the user things that are not results, one to a line."""
+    for message in messages:
+        _console.print(terminal_text(message))
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def _render(template: str, results: Results, metrics: dict[str, Any], **values: 
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"show": show, "text": markdown_text}
-    personality = any(canonical(label) in TRAITS for label in results.task.labels)
+    personality = any(trait in canonical(label) for trait in TRAITS for label in results.task.labels)
     return environment.get_template(template).render(names=NAMES, personality=personality, **metrics, **values)
 
 

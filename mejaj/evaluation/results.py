@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mejaj.core.errors import some
 from mejaj.core.escaping import csv_text
 from mejaj.core.task import Task
 from mejaj.evaluation.scores import decide, intervals, overall, per_label, statistics, sums_by
+
+_FEWEST_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,11 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         scores = per_label(kind, terms.sum(0))
         return {label: _plain(scores, place) for place, label in enumerate(results.task.labels)}
 
+    cautions = []
+    if len(unit_sums) < _FEWEST_UNITS:
+        cautions.append(f"The intervals rest on only {len(unit_sums)} {unit_name}(s), so they are too narrow.")
+    if kind == "classes" and (absent := np.delete(results.task.labels, results.truth)).size:
+        cautions.append(f"No held-out clip is labelled {some(absent.tolist())}, so UAR leaves that out.")
     members = {name: results.terms(scores) for name, scores in results.members.items()}
     return {
         "protocol": results.protocol,
@@ -80,7 +88,7 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         "members": {name: headline(own) for name, own in members.items()},
         "members_per_label": {name: detail(own) for name, own in members.items()},
         "curves": [],
-        "notes": results.notes,
+        "notes": [*results.notes, *cautions],
         "world_size": 1,
     }
 

@@ -86,6 +86,7 @@ def run_recipe(recipe: Recipe, name: str, data: Sequence[Data], out: Path) -> Ru
             corpus, split, scores, list(recipe.members), [note for source in sets for note in source.notes()]
         )
         metrics = measure(results, recipe.seed) | {"curves": curves}
+        say(*metrics["notes"])
         write_results(folder, results, metrics, name, corpus)
         addresses = [source.address for source in corpus.sources]
         resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})

@@ -51,8 +51,6 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Data
         only_text(model.featurizers()),
     )
     corpus, notes = _shared(model, corpus)
-    for note in notes:
-        say(note)
     features = [feature_set(corpus, featurizer, device=model.device) for featurizer in model.eval().featurizers()]
     for source in features:
         source.prepare()
@@ -64,6 +62,7 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Data
     split = Split("saved model, overlap with its training data not checked", [Fold(rows, rows)], rows)
     results = collect(corpus, split, [scores[None]], model.names if isinstance(model, SoftVote) else [], notes)
     metrics = measure(results)
+    say(*metrics["notes"])
     if out is not None:
         with new_folder(out) as folder:
             write_results(folder, results, metrics, name, corpus)

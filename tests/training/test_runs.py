@@ -101,6 +101,7 @@ def test_several_targets_train_and_evaluate(manifest, tmp_path, quick, scale, sc
 
 def test_evaluate_chooses_among_shared_labels_and_says_what_it_left_out(manifest, tmp_path, quick):
     run = mejaj.train("speech", datasets.Dataset.from_pandas(manifest), tmp_path / "run", split="holdout", **quick)
+    assert "too narrow" in run.metrics["notes"][0]
     manifest["label"] = manifest["label"].replace({"happy": "calm", "sad": "Sad"})
     other = mejaj.evaluate(run, datasets.Dataset.from_pandas(manifest), tmp_path / "other")
     assert other.metrics["clips"] == 36 and other.scores["uar"] == 1
