@@ -79,8 +79,9 @@ def _mono(frame: av.AudioFrame, clip: Clip) -> np.ndarray:
 
 def _frames(clip: Clip) -> Iterator[tuple[np.ndarray, int]]:
     """The clip's samples and their rate, one codec frame at a time."""
-    # The whitelist keeps a playlist that is named like audio from reaching the network.
-    options = {"protocol_whitelist": "file"}
+    # The whitelist keeps a playlist that is named like audio from reaching the network. Left to itself, FFmpeg
+    # searches a WAV file's samples for a hidden codec, which takes ten times as long as decoding a short clip.
+    options = {"protocol_whitelist": "file", "max_probe_packets": "1"}
     with av.open(os.fspath(Path(clip.path).absolute()), options=options, metadata_errors="ignore") as container:
         if not container.streams.audio or container.streams.audio[0].codec_context is None:
             raise AudioError(f"{clip} holds no audio that can be decoded. Convert it to WAV or FLAC.")
