@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.recording import RESULTS
-from mejaj.evaluation.pages import NAMES, show
+from mejaj.evaluation.reports.pages import NAMES, show
 
 ROOT = Path(__file__).parents[1]
 

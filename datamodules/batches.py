@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mejaj.datamodules.ranks import rank, world_size
+from mejaj.datamodules.distributed import rank, world_size
 
 
 @dataclass

@@ -9,13 +9,13 @@ from torch.utils.data import DataLoader
 
 from mejaj.core.recipes import checked
 from mejaj.core.schema import CorpusOptions
-from mejaj.datamodules.corpus import load_corpus
-from mejaj.datamodules.features import FeatureSet
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.features.texts import feature_set
 from mejaj.datamodules.loaders import make_loader
-from mejaj.datamodules.sources import Data
+from mejaj.datamodules.manifest.corpus import load_corpus
+from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, make_split, set_aside
-from mejaj.datamodules.texts import feature_set
-from mejaj.featurizers.text import Featurizer, only_text
+from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
 
 class CorpusDataModule(lightning.LightningDataModule):

@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from mejaj.datamodules.batches import Batch, LengthSampler, pad
-from mejaj.datamodules.features import FeatureSet
+from mejaj.datamodules.features.sets import FeatureSet
 
 _BATCH_SECONDS = 600.0
 

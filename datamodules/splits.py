@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from mejaj.core.corpora import CORPORA
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import SplitOptions
-from mejaj.datamodules.corpus import Corpus
-from mejaj.datamodules.folders import SPLIT_NAMES
+from mejaj.datamodules.files.folders import SPLIT_NAMES
+from mejaj.datamodules.manifest.corpus import Corpus
 
 
 @dataclass(frozen=True)

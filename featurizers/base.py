@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mejaj.core.components import Component
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers.masking import zero_padding
+from mejaj.featurizers.ops.masking import zero_padding
 
 
 class AudioModule(Component, nn.Module):

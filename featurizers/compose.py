@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer, AudioModule, WaveformTransform
-from mejaj.featurizers.masking import masked_mean, masked_mean_std
+from mejaj.featurizers.ops.masking import masked_mean, masked_mean_std
 
 
 def _shared_rate(parts: Sequence[AudioModule]) -> int:

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
-from mejaj.featurizers.filtering import excerpt
-from mejaj.featurizers.framing import Framing
-from mejaj.featurizers.loudness import Loudness
-from mejaj.featurizers.masking import valid, zero_padding
+from mejaj.featurizers.ops.filtering import excerpt
+from mejaj.featurizers.ops.framing import Framing
+from mejaj.featurizers.ops.masking import valid, zero_padding
 from mejaj.featurizers.options import require_positive
+from mejaj.featurizers.transforms.loudness import Loudness
 
 # An excerpt that was cut to length and then encoded may come out a codec frame or two short.
 _SLACK = 0.005

@@ -5,12 +5,12 @@ from . import zoo as zoo
 from .core.errors import MejajError as MejajError
 from .evaluation.comparison import compare as compare
 from .evaluation.ratings import ratings as ratings
-from .evaluation.timeline import plot_timeline as plot_timeline
+from .evaluation.reports.timeline import plot_timeline as plot_timeline
 from .training.api import check as check
 from .training.api import evaluate as evaluate
 from .training.api import featurize as featurize
 from .training.api import finetune as finetune
 from .training.api import train as train
-from .training.grid import grid as grid
+from .training.music.grid import grid as grid
 from .zoo.adaptation import adapt as adapt
-from .zoo.loading import load as load
+from .zoo.storage.loading import load as load

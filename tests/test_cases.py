@@ -12,8 +12,8 @@ import torch
 import mejaj
 from mejaj.core.errors import DataError
 from mejaj.core.task import Task
-from mejaj.datamodules import decoding
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
+from mejaj.datamodules.files import decoding
 from mejaj.featurizers import MelSpectrogram, NineFeatures, Pool
 from mejaj.zoo import Model
 

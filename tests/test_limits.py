@@ -26,11 +26,12 @@ from mejaj.core.recipes import load_recipe
 from mejaj.core.registry import REGISTRY, builtin_recipes, resolve
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
-from mejaj.datamodules import Clip, decode, limits, read_data
-from mejaj.datamodules.downloads import Archive, fetch
+from mejaj.datamodules import Clip, decode, read_data
+from mejaj.datamodules.files import limits
+from mejaj.datamodules.files.downloads import Archive, fetch
 from mejaj.featurizers import MFCC
 from mejaj.zoo import Model
-from mejaj.zoo.configs import read_config, settings_of
+from mejaj.zoo.storage.configs import read_config, settings_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory cap")
 TASK = Task(kind="classes", labels=("sad", "angry"))

@@ -1,4 +1,3 @@
-from .loading import load as load
 from .model import Model as Model
 from .modules.ensemble import SoftVotingEnsemble as SoftVotingEnsemble
 from .modules.items import ItemClassifier as ItemClassifier
@@ -30,5 +29,6 @@ from .networks.items import LinearItems as LinearItems
 from .networks.linear import LinearHead as LinearHead
 from .predictor import Prediction as Prediction
 from .predictor import Predictor as Predictor
-from .publishing import Upload as Upload
+from .storage.loading import load as load
+from .storage.publishing import Upload as Upload
 from .vote import SoftVote as SoftVote

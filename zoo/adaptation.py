@@ -8,9 +8,9 @@ import torch
 
 from mejaj.core.errors import DataError
 from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.pieces import as_batch, in_groups, read_pieces, whole
-from mejaj.datamodules.recordings import Input, batch_seconds
-from mejaj.featurizers.masking import masked_mean
+from mejaj.datamodules.listening.pieces import as_batch, in_groups, read_pieces, whole
+from mejaj.datamodules.listening.recordings import Input, batch_seconds
+from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
 from mejaj.zoo.predictor import Predictor
 

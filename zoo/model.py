@@ -10,9 +10,9 @@ from mejaj.core.recipes import checked
 from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.inputs import feature_key, input_key
-from mejaj.featurizers.masking import zero_padding
-from mejaj.featurizers.text import Featurizer
+from mejaj.datamodules.features.inputs import feature_key, input_key
+from mejaj.featurizers.ops.masking import zero_padding
+from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
 from mejaj.zoo.predictor import Predictor

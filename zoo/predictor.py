@@ -15,15 +15,15 @@ from mejaj.core.errors import DataError, MejajError
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.decoding import LONGEST_CLIP
-from mejaj.datamodules.pieces import Piece, as_batch, in_groups, read_pieces, whole
-from mejaj.datamodules.recordings import Input, batch_seconds
-from mejaj.datamodules.windows import windows
-from mejaj.featurizers.frozen import digest_of
-from mejaj.featurizers.text import Featurizer
-from mejaj.featurizers.threads import map_on_cores
-from mejaj.zoo.publishing import Upload, push
-from mejaj.zoo.saving import save_model
+from mejaj.datamodules.files.decoding import LONGEST_CLIP
+from mejaj.datamodules.listening.pieces import Piece, as_batch, in_groups, read_pieces, whole
+from mejaj.datamodules.listening.recordings import Input, batch_seconds
+from mejaj.datamodules.listening.windows import windows
+from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.pretrained.frozen import digest_of
+from mejaj.featurizers.pretrained.text import Featurizer
+from mejaj.zoo.storage.publishing import Upload, push
+from mejaj.zoo.storage.saving import save_model
 
 WINDOW = 5.0
 """A timeline's longest stretch, in seconds: about the length of the clips in emotion corpora."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mejaj.core.errors import ModelError
 from mejaj.core.schema import VoteConfig
 from mejaj.datamodules.batches import Batch
-from mejaj.featurizers.text import Featurizer
+from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.predictor import Predictor
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 import torch
 
-from mejaj.featurizers.resampling import resample
+from mejaj.featurizers.ops.resampling import resample
 
 SAMPLE_RATE = 16_000
 WORKLOADS = ("clips", "1 s", "10 min")

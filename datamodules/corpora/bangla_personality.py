@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.folders import file_rows
+from mejaj.datamodules.files.folders import file_rows
 
 _BEGINNINGS = {
     "openness": "open",

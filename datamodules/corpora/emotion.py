@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.folders import file_rows
+from mejaj.datamodules.files.folders import file_rows
 
 _Fields = dict[str, str]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.folders import file_rows
+from mejaj.datamodules.files.folders import file_rows
 
 
 def read_gtzan(folder: Path) -> pd.DataFrame:

@@ -6,11 +6,11 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.folders import file_rows
-from mejaj.datamodules.questionnaire import load_questionnaire
-from mejaj.datamodules.rated import clip_table
-from mejaj.datamodules.sheets import read_sheets
-from mejaj.datamodules.tables import numbers, read_table
+from mejaj.datamodules.files.folders import file_rows
+from mejaj.datamodules.files.spreadsheets import numbers, read_table
+from mejaj.datamodules.ratings.questionnaire import load_questionnaire
+from mejaj.datamodules.ratings.scoring import clip_table
+from mejaj.datamodules.ratings.sheets import read_sheets
 
 
 def _sheets(folder: Path, pattern: str, columns: tuple[str, ...]) -> pd.DataFrame:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules import pam
-from mejaj.datamodules.excerpts import EXCERPT_NAMES, Catalogue
-from mejaj.datamodules.likes import Listener, Sheet, personality_column
-from mejaj.datamodules.names import ALIASES, find_column
-from mejaj.datamodules.tables import TABLE_SUFFIXES, read_table
-from mejaj.datamodules.walking import audio_files
+from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.files.walking import audio_files
+from mejaj.datamodules.manifest.names import ALIASES, find_column
+from mejaj.datamodules.music import pam
+from mejaj.datamodules.music.excerpts import EXCERPT_NAMES, Catalogue
+from mejaj.datamodules.music.likes import Listener, Sheet, personality_column
 
 
 def _tables(place: Path) -> list[Path]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mejaj.core.files import new_folder
-from mejaj.datamodules.folders import read_class_folders
+from mejaj.datamodules.files.folders import read_class_folders
 
 RATE = 16_000
 

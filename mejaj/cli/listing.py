@@ -11,8 +11,8 @@ import yaml
 from mejaj.core.corpora import CORPORA
 from mejaj.core.errors import MejajError, suggest
 from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, definition, is_dialog
-from mejaj.datamodules.questionnaire import builtin_questionnaires
-from mejaj.zoo.cards import split_card
+from mejaj.datamodules.ratings.questionnaire import builtin_questionnaires
+from mejaj.zoo.storage.cards import split_card
 
 
 def _value(path: Path, key: str) -> str:

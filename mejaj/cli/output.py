@@ -13,7 +13,7 @@ from mejaj.core.escaping import csv_text, terminal_text
 from mejaj.core.task import Task
 
 if TYPE_CHECKING:
-    from mejaj.training.runs import Run
+    from mejaj.training.results import Run
     from mejaj.zoo.predictor import Prediction
 
 
@@ -28,8 +28,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def _print_scores(metrics: dict[str, Any]) -> None:
-    from mejaj.evaluation.contrasts import TITLES
-    from mejaj.evaluation.pages import NAMES, show
+    from mejaj.evaluation.reports.pages import NAMES, show
+    from mejaj.evaluation.scores.contrasts import TITLES
 
     rows = [["", "score", "95% interval", "baseline"]]
     for name, value in metrics["scores"].items():
@@ -44,7 +44,7 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
 def print_run(run: "Run") -> None:
     """The headline scores, if there are any, each beside its interval and its baseline. Only the first rank prints."""
-    from mejaj.datamodules.ranks import rank
+    from mejaj.datamodules.distributed import rank
 
     if rank():
         return

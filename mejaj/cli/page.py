@@ -8,8 +8,8 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from mejaj.core.escaping import terminal_text
-from mejaj.evaluation.pages import render
-from mejaj.evaluation.timeline import timeline_picture
+from mejaj.evaluation.reports.pages import render
+from mejaj.evaluation.reports.timeline import timeline_picture
 from mejaj.zoo.predictor import Predictor
 
 _HOST = "127.0.0.1"

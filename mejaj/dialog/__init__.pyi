@@ -1,3 +1,3 @@
-from .analysis import Analysis as Analysis
 from .api import analyze as analyze
-from .scoring import agreement as agreement
+from .outputs.analysis import Analysis as Analysis
+from .rating.scoring import agreement as agreement

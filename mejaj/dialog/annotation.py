@@ -9,18 +9,18 @@ import numpy as np
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
-from mejaj.dialog import lexicon
-from mejaj.dialog.activity import Activity, find_activity, same_signal
-from mejaj.dialog.calls import Call
-from mejaj.dialog.channels import FRAME, Channel
-from mejaj.dialog.classifiers import TextClassifier, emotions, sentiments
-from mejaj.dialog.laughter import LaughFinder
-from mejaj.dialog.llm import Asker
-from mejaj.dialog.prompts import TYPES, backchannel_question
+from mejaj.dialog.audio.activity import Activity, find_activity, same_signal
+from mejaj.dialog.audio.channels import FRAME, Channel
+from mejaj.dialog.audio.laughter import LaughFinder
+from mejaj.dialog.audio.transcription import WordTimer
+from mejaj.dialog.inputs.calls import Call
+from mejaj.dialog.llm.asking import Asker
+from mejaj.dialog.llm.prompts import TYPES, backchannel_question
+from mejaj.dialog.rating.classifiers import TextClassifier, emotions, sentiments
 from mejaj.dialog.records import EMOTIONS, LAUGH, SENTIMENTS, START_LAUGH, Dialog, Span, Word, spoken
 from mejaj.dialog.settings import Settings
-from mejaj.dialog.transcription import WordTimer
-from mejaj.dialog.turns import PAUSE, find_responses, with_laughs
+from mejaj.dialog.turns import lexicon
+from mejaj.dialog.turns.responses import PAUSE, find_responses, with_laughs
 
 # Short calls are transcribed together, since Whisper decodes several windows almost as fast as one.
 _GROUP_CALLS, _GROUP_SECONDS = 4, 600

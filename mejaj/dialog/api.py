@@ -9,7 +9,7 @@ from mejaj.core.errors import DataError, some
 from mejaj.dialog.settings import DEFAULT_RECIPE, load_settings
 
 if TYPE_CHECKING:
-    from mejaj.dialog.analysis import Analysis
+    from mejaj.dialog.outputs.analysis import Analysis
 
 Place = str | os.PathLike[str]
 
@@ -28,8 +28,8 @@ def analyze(
         **settings: Keys of the recipe, such as `norms="paper"` or `**{"transcription.language": "en"}`.
     """
     checked = load_settings(recipe, settings)
-    from mejaj.dialog.calls import find_calls
-    from mejaj.dialog.outputs import OutputFolder
+    from mejaj.dialog.inputs.calls import find_calls
+    from mejaj.dialog.outputs.folder import OutputFolder
 
     inputs = [Path(given).expanduser() for given in ([calls] if isinstance(calls, str | os.PathLike) else calls)]
     folder = None if out is None else OutputFolder(Path(out).expanduser(), inputs, checked)

@@ -6,15 +6,15 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
-from mejaj.dialog import raters
-from mejaj.dialog.analysis import Analysis, attribute_table, contribution_table, laugh_table, response_table
 from mejaj.dialog.annotation import Annotator
-from mejaj.dialog.attributes import choose_norms, measure
-from mejaj.dialog.calls import Found
-from mejaj.dialog.classifiers import TextClassifier
-from mejaj.dialog.llm import Asker
-from mejaj.dialog.scoring import agreement, read_ratings
+from mejaj.dialog.inputs.calls import Found
+from mejaj.dialog.llm.asking import Asker
+from mejaj.dialog.outputs.analysis import Analysis, attribute_table, contribution_table, laugh_table, response_table
+from mejaj.dialog.rating import raters
+from mejaj.dialog.rating.classifiers import TextClassifier
+from mejaj.dialog.rating.scoring import agreement, read_ratings
 from mejaj.dialog.settings import Settings
+from mejaj.dialog.turns.attributes import choose_norms, measure
 
 _TEXT = ("emotion", "sentiment")
 ABLATION = (

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from mejaj.core.errors import FeaturizerError, ModelError
-from mejaj.datamodules.recordings import default_device
-from mejaj.featurizers.frozen import checkpoint_file, from_pretrained, quiet_transformers
+from mejaj.datamodules.listening.recordings import default_device
+from mejaj.featurizers.pretrained.frozen import checkpoint_file, from_pretrained, quiet_transformers
 
 
 def read_config(checkpoint: str) -> dict[str, Any]:

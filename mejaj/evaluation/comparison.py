@@ -11,10 +11,10 @@ import numpy as np
 
 from mejaj.core.errors import MejajError, some, suggest
 from mejaj.core.files import new_folder, refuse_existing
-from mejaj.evaluation.pages import NAMES, render, show
+from mejaj.evaluation.reports.pages import NAMES, render, show
 from mejaj.evaluation.saved import SavedRun, clip_terms, read_runs, shared_units
-from mejaj.evaluation.scores import HEADLINE, intervals, overall, sums_by
-from mejaj.evaluation.significance import ALPHA, FEWEST_FOLDS, Correction, fold_tests, paired_tests
+from mejaj.evaluation.scores.metrics import HEADLINE, intervals, overall, sums_by
+from mejaj.evaluation.scores.significance import ALPHA, FEWEST_FOLDS, Correction, fold_tests, paired_tests
 
 _ERRORS = ("mae", "rmse")
 _CORRECTIONS = {"holm": "Holm's", "bonferroni": "Bonferroni's", "fdr_bh": "Benjamini and Hochberg's", "none": "no"}

@@ -15,12 +15,12 @@ from mejaj.core.errors import DataError, MejajError, some
 from mejaj.core.escaping import csv_text
 from mejaj.core.files import new_file
 from mejaj.core.task import canonical
-from mejaj.datamodules.questionnaire import Questionnaire, load_questionnaire
-from mejaj.datamodules.rated import clip_table, keyed, trait_scores, votes
-from mejaj.datamodules.rated_clips import describe_clips
-from mejaj.datamodules.sheets import read_sheets
-from mejaj.evaluation.pages import render
-from mejaj.evaluation.reliability import cohen_kappa, cronbach_alpha, fleiss_kappa, one_way_icc, two_way_icc
+from mejaj.datamodules.ratings.clips import describe_clips
+from mejaj.datamodules.ratings.questionnaire import Questionnaire, load_questionnaire
+from mejaj.datamodules.ratings.scoring import clip_table, keyed, trait_scores, votes
+from mejaj.datamodules.ratings.sheets import read_sheets
+from mejaj.evaluation.reports.pages import render
+from mejaj.evaluation.scores.reliability import cohen_kappa, cronbach_alpha, fleiss_kappa, one_way_icc, two_way_icc
 
 PathLike = str | os.PathLike[str]
 

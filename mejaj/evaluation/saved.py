@@ -13,7 +13,7 @@ import pandas as pd
 from mejaj.core.errors import DataError, some
 from mejaj.core.escaping import csv_text
 from mejaj.core.task import TaskKind, canonical
-from mejaj.evaluation.scores import statistics
+from mejaj.evaluation.scores.metrics import statistics
 
 
 @dataclass(frozen=True)

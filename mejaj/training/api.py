@@ -17,11 +17,11 @@ from mejaj.training.devices import Devices
 from mejaj.training.workspace import refuse_foreign
 
 if TYPE_CHECKING:
-    from mejaj.datamodules.inspection import Inspection
-    from mejaj.datamodules.recordings import Input
-    from mejaj.datamodules.sources import Data
+    from mejaj.datamodules.listening.recordings import Input
+    from mejaj.datamodules.manifest.inspection import Inspection
+    from mejaj.datamodules.manifest.sources import Data
     from mejaj.featurizers.base import AudioFeaturizer
-    from mejaj.training.runs import Run
+    from mejaj.training.results import Run
     from mejaj.zoo.predictor import Predictor
 
 PathLike = str | os.PathLike[str]
@@ -66,7 +66,7 @@ def train(
     settings, name = load_recipe(recipe, overrides), find_recipe(recipe).stem
     sources = _sources(settings.data if data is None else data)
     folder, found = _run_folder(out), Devices.find(devices)
-    from mejaj.training.running import run_recipe
+    from mejaj.training.runner import run_recipe
 
     with silence(found.rank > 0):
         return run_recipe(settings, name, sources, folder, found)
@@ -90,8 +90,8 @@ def finetune(
         overrides: Recipe keys. `depth` is `head` (the default), `lora` or `full`.
     """
     sources, folder, found = _sources(data), _run_folder(out), Devices.find(devices)
-    from mejaj.training.origin import Origin, address_of
-    from mejaj.training.running import run_recipe
+    from mejaj.training.finetune import Origin, address_of
+    from mejaj.training.runner import run_recipe
 
     with silence(found.rank > 0):
         origin = Origin(address_of(model))
@@ -104,8 +104,8 @@ def evaluate(
     """Score a trained model on some data. `options` are the recipe keys for data, such as `speaker`, and `adapt`."""
     settings, sources = checked(EvaluationOptions, options), _sources(data)
     folder = None if out is None else _free_folder(out)
-    from mejaj.training.transfer import score_model
-    from mejaj.zoo.loading import load
+    from mejaj.training.evaluate import score_model
+    from mejaj.zoo.storage.loading import load
 
     if isinstance(model, str | os.PathLike):
         return score_model(load(model), Path(model).resolve().name, sources, settings, folder)
@@ -115,9 +115,9 @@ def evaluate(
 def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
     """Decode all of some data and describe it. `options` are the recipe keys for data and splits."""
     settings, sources = checked(CorpusOptions, options), _sources(data)
-    from mejaj.datamodules.corpus import check_audio
-    from mejaj.datamodules.inspection import inspect_corpus
-    from mejaj.datamodules.table import read_data
+    from mejaj.datamodules.manifest.corpus import check_audio
+    from mejaj.datamodules.manifest.inspection import inspect_corpus
+    from mejaj.datamodules.manifest.labels import read_data
 
     return inspect_corpus(*check_audio(read_data(sources, settings)), settings)
 
@@ -141,7 +141,7 @@ def featurize(
         raise MejajError("Options apply to a featurizer that is given by name. Pass them to its class instead.")
     else:
         built = featurizer
-    from mejaj.datamodules.export import export_features
+    from mejaj.datamodules.features.export import export_features
 
     count = export_features(built, inputs, path)
     say(f"Wrote {built.size} features of {count} input(s), computed at {built.sample_rate} Hz, to {out}")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from mejaj.datamodules.features import FeatureSet
-from mejaj.evaluation.results import Results, measure
-from mejaj.training.adapting import adaptation, adapted_rows
-from mejaj.training.autoencoding import fold_features, with_vae_named
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.evaluation.scores.results import Results, measure
+from mejaj.training.adaptation import adaptation, adapted_rows
 from mejaj.training.job import Job
+from mejaj.training.music.autoencoding import fold_features, with_vae_named
 from mejaj.training.plan import Plan
-from mejaj.training.runs import collect, score_items, score_rows
+from mejaj.training.results import collect, score_items, score_rows
 from mejaj.zoo.predictor import Predictor
 
 

@@ -93,7 +93,7 @@ class Devices:
         import torch
         from lightning.fabric.plugins import environments
 
-        from mejaj.datamodules import ranks
+        from mejaj.datamodules import distributed as ranks
 
         several = self.count * self.nodes > 1
         kinds = {"torchrun": environments.TorchElasticEnvironment, "SLURM": environments.SLURMEnvironment}

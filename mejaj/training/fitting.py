@@ -8,12 +8,12 @@ import torch
 
 from mejaj.core.schema import Member, Recipe
 from mejaj.datamodules.datamodule import CorpusDataModule
-from mejaj.datamodules.features import FeatureSet
-from mejaj.datamodules.ranks import from_first
+from mejaj.datamodules.distributed import from_first
+from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.splits import Fold
-from mejaj.training.epochs import run_epochs
 from mejaj.training.job import Job
-from mejaj.training.tracking import History
+from mejaj.training.loggers import History
+from mejaj.training.trainer import run_epochs
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.inheriting import inherit

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from mejaj.core.console import Advance
 from mejaj.training.devices import Devices
-from mejaj.training.origin import Origin
-from mejaj.training.tracking import Tracker
+from mejaj.training.finetune import Origin
+from mejaj.training.loggers import Tracker
 from mejaj.training.workspace import Workspace
 
 

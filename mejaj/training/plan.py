@@ -10,18 +10,18 @@ import torch
 
 from mejaj.core.errors import DataError, RecipeError
 from mejaj.core.schema import Copies, Recipe
-from mejaj.datamodules.cache import key_of
-from mejaj.datamodules.corpus import Corpus, load_corpus
-from mejaj.datamodules.features import FeatureSet
-from mejaj.datamodules.sources import Data
+from mejaj.datamodules.features.cache import key_of
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
+from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside
-from mejaj.datamodules.texts import feature_set
 from mejaj.featurizers.base import WaveformTransform
-from mejaj.featurizers.frozen import digest_of
-from mejaj.featurizers.text import Featurizer
-from mejaj.training.adapting import speakers_of
-from mejaj.training.origin import Origin
-from mejaj.training.songs import songs_for
+from mejaj.featurizers.pretrained.frozen import digest_of
+from mejaj.featurizers.pretrained.text import Featurizer
+from mejaj.training.adaptation import speakers_of
+from mejaj.training.finetune import Origin
+from mejaj.training.music.songs import songs_for
 from mejaj.zoo.model import Featurizers, Model
 
 

@@ -104,7 +104,7 @@ class Workspace:
         """Keep tensors and plain values."""
         import torch
 
-        from mejaj.datamodules.ranks import rank
+        from mejaj.datamodules.distributed import rank
 
         if not rank():
             torch.save(state, buffer := io.BytesIO())  # Writing a file itself, torch reports a full disk as a bug.
@@ -115,14 +115,14 @@ class Workspace:
         """What `save` kept, on every rank."""
         import torch
 
-        from mejaj.datamodules.ranks import from_first
+        from mejaj.datamodules.distributed import from_first
 
         path = self.folder / f"{name}.ckpt"
         return from_first(lambda: torch.load(path, "cpu", weights_only=True) if path.exists() else None)
 
     def discard(self, pattern: str) -> None:
         """Delete what later work has made needless."""
-        from mejaj.datamodules.ranks import rank
+        from mejaj.datamodules.distributed import rank
 
         for path in () if rank() else self.folder.glob(f"{pattern}.ckpt"):
             path.unlink()

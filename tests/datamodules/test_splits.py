@@ -6,7 +6,7 @@ from mejaj.core.errors import DataError
 from mejaj.core.schema import SplitOptions
 from mejaj.core.task import Task
 from mejaj.datamodules import Corpus, make_split
-from mejaj.datamodules.scanning import Scan
+from mejaj.datamodules.manifest.scanning import Scan
 from mejaj.datamodules.splits import set_aside
 
 

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 import torch
 
-from mejaj.datamodules.decoding import Clip
-from mejaj.dialog.channels import Channel
-from mejaj.dialog.whisper import Decoded, Whisper
+from mejaj.datamodules.files.decoding import Clip
+from mejaj.dialog.audio.channels import Channel
+from mejaj.dialog.audio.whisper import Decoded, Whisper
 
 RATE = 8000
 ROWS = [
@@ -145,7 +145,7 @@ def listener(monkeypatch, byte_tokenizer):
                 results.append(Decoded([258] * len(bursts), list(attention), True))
             return results
 
-    monkeypatch.setattr("mejaj.dialog.transcription.Whisper", Listener)
+    monkeypatch.setattr("mejaj.dialog.audio.transcription.Whisper", Listener)
     return heard
 
 

@@ -6,14 +6,14 @@ import torch
 
 from mejaj.core.errors import DataError, ModelError, RecipeError
 from mejaj.dialog import analyze
-from mejaj.dialog.activity import find_activity
-from mejaj.dialog.alignment import cheapest_path
-from mejaj.dialog.channels import FRAME
-from mejaj.dialog.detectors import load_detector
-from mejaj.dialog.packing import pack
+from mejaj.dialog.audio.activity import find_activity
+from mejaj.dialog.audio.alignment import cheapest_path
+from mejaj.dialog.audio.channels import FRAME
+from mejaj.dialog.audio.detectors import load_detector
+from mejaj.dialog.audio.packing import pack
+from mejaj.dialog.audio.transcription import _pieces
+from mejaj.dialog.audio.whisper import Decoded, Whisper
 from mejaj.dialog.settings import Laughter
-from mejaj.dialog.transcription import _pieces
-from mejaj.dialog.whisper import Decoded, Whisper
 
 ANN, BOB = [(1, 4), (9, 11)], [(2, 2.3), (5.5, 8)]
 
@@ -95,7 +95,7 @@ def test_laughs_are_found_in_time_beside_a_transcript(voice, stereo, plain, monk
         power = torch.fft.rfft(waveforms).abs().square()
         return (power[:, power.shape[1] // 20 :].sum(1) / power.sum(1)).tolist()
 
-    monkeypatch.setattr("mejaj.dialog.laughter.load_detector", lambda _: high_pitched)
+    monkeypatch.setattr("mejaj.dialog.audio.laughter.load_detector", lambda _: high_pitched)
     laughing = voice([(1, 6)], 16) + voice([(6, 8), (12, 14)], 16, 700, 2)
     audio = stereo(voice([(9, 11)], 16, 100, 1), laughing)
     (text := tmp_path / "call.csv").write_text("speaker,start,end,text\nann,1,6,so\nann,6.9,7.5,funny\nbob,9,11,yes")

@@ -9,10 +9,10 @@ import pytest
 
 from mejaj.core.errors import DataError, MejajError, RecipeError
 from mejaj.dialog import analyze
-from mejaj.dialog.calls import find_calls
-from mejaj.dialog.pairing import pair_up
+from mejaj.dialog.inputs.calls import find_calls
+from mejaj.dialog.inputs.pairing import pair_up
+from mejaj.dialog.inputs.transcripts import read_transcript
 from mejaj.dialog.settings import load_settings
-from mejaj.dialog.transcripts import read_transcript
 
 
 @pytest.mark.parametrize(

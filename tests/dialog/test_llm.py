@@ -10,8 +10,8 @@ import torch
 from mejaj.core.errors import RecipeError
 from mejaj.core.task import TRAITS
 from mejaj.dialog import analyze
-from mejaj.dialog.llm import Asker, parse
-from mejaj.dialog.prompts import SCORES, Question
+from mejaj.dialog.llm.asking import Asker, parse
+from mejaj.dialog.llm.prompts import SCORES, Question
 from mejaj.dialog.settings import Llm
 
 QUESTION = Question("Which?", {"type": ("emotive", "cognitive")})

@@ -8,8 +8,8 @@ import torch
 from mejaj.core.errors import DataError, ModelError
 from mejaj.core.task import TRAITS
 from mejaj.dialog import agreement, analyze
-from mejaj.dialog.classifiers import TextClassifier, emotions, sentiments
-from mejaj.dialog.table1 import WEIGHTS
+from mejaj.dialog.rating.classifiers import TextClassifier, emotions, sentiments
+from mejaj.dialog.rating.table1 import WEIGHTS
 
 
 def ratings(values):

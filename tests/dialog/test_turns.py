@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from mejaj.dialog import lexicon
-from mejaj.dialog.attributes import PAPER_NORMS, Speaker, choose_norms, group_of, measure
+from mejaj.dialog.rating.table1 import WEIGHTS, contributions
 from mejaj.dialog.records import COGNITIVE, EMOTIVE, FAILED, INTERJECTION, TURN, UNLABELLED, Dialog, Span, Word, spoken
-from mejaj.dialog.table1 import WEIGHTS, contributions
-from mejaj.dialog.turns import find_responses, with_laughs
+from mejaj.dialog.turns import lexicon
+from mejaj.dialog.turns.attributes import PAPER_NORMS, Speaker, choose_norms, group_of, measure
+from mejaj.dialog.turns.responses import find_responses, with_laughs
 
 
 def words(*entries):

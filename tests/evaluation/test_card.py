@@ -7,9 +7,9 @@ from huggingface_hub import ModelCard
 
 from mejaj.core.recipes import load_recipe
 from mejaj.core.task import Task
-from mejaj.datamodules.corpus import Corpus
-from mejaj.datamodules.sources import Source
-from mejaj.evaluation.card import Parent, model_card
+from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.manifest.sources import Source
+from mejaj.evaluation.reports.card import Parent, model_card
 from mejaj.featurizers import MFCC
 from mejaj.zoo import Model
 

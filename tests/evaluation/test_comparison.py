@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import mejaj
-from mejaj.evaluation.music import anova
-from mejaj.evaluation.scores import statistics
-from mejaj.evaluation.significance import fold_tests, holm, paired_tests
+from mejaj.evaluation.reports.music import anova
+from mejaj.evaluation.scores.metrics import statistics
+from mejaj.evaluation.scores.significance import fold_tests, holm, paired_tests
 
 
 def test_holms_steps():

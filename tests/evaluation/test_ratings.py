@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import mejaj
-from mejaj.evaluation.reliability import cohen_kappa, cronbach_alpha, fleiss_kappa, one_way_icc, two_way_icc
+from mejaj.evaluation.scores.reliability import cohen_kappa, cronbach_alpha, fleiss_kappa, one_way_icc, two_way_icc
 
 
 def stacked(table):

@@ -10,9 +10,9 @@ from torchmetrics.functional.classification import multiclass_calibration_error
 
 from mejaj.core.task import Task
 from mejaj.datamodules import load_corpus
-from mejaj.evaluation.groups import groups_of
-from mejaj.evaluation.report import report_page
-from mejaj.evaluation.results import Results, measure
+from mejaj.evaluation.reports.report import report_page
+from mejaj.evaluation.scores.groups import groups_of
+from mejaj.evaluation.scores.results import Results, measure
 
 LABELS = ("রাগ", "<script>", "50% \\x")
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from mejaj.evaluation.scores import intervals, overall, statistics, sums_by
+from mejaj.evaluation.scores.metrics import intervals, overall, statistics, sums_by
 
 
 def scores(kind, truth, given):

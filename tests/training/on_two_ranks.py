@@ -11,7 +11,9 @@ import lightning
 import torch
 
 import mejaj
-from mejaj.datamodules import CorpusDataModule, features, ranks
+from mejaj.datamodules import CorpusDataModule
+from mejaj.datamodules import distributed as ranks
+from mejaj.datamodules.features import sets as features
 from mejaj.datamodules.loaders import make_loader
 from mejaj.featurizers import MFCC
 from mejaj.zoo import Classifier, Model

@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 import mejaj
 from mejaj.core.task import TRAITS, Task
 from mejaj.datamodules import load_corpus
-from mejaj.datamodules.questionnaire import load_questionnaire
+from mejaj.datamodules.ratings.questionnaire import load_questionnaire
 from mejaj.featurizers import IS09Descriptors
 from mejaj.zoo import BFI44, Model
 from mejaj.zoo.networks.detectors import Detectors

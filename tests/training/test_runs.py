@@ -11,8 +11,9 @@ from sklearn.metrics import balanced_accuracy_score
 
 import mejaj
 from mejaj.core.errors import DataError, MejajError
-from mejaj.datamodules import features, scanning
-from mejaj.featurizers.resampling import resample
+from mejaj.datamodules.features import sets as features
+from mejaj.datamodules.manifest import scanning
+from mejaj.featurizers.ops.resampling import resample
 
 SPEAKER = r"^(s\d)_"
 

@@ -8,7 +8,7 @@ from mejaj import zoo
 from mejaj.core.errors import DataError
 from mejaj.core.task import Task
 from mejaj.datamodules import CorpusDataModule, read_data
-from mejaj.featurizers.transcriber import Transcriber
+from mejaj.featurizers.pretrained.transcriber import Transcriber
 
 WORDS = {"openness": "aeiou", "extraversion": "klmnp", "neuroticism": "vwxyz"}
 

@@ -8,7 +8,7 @@ import mejaj
 from mejaj.core.recipes import load_recipe
 from mejaj.core.registry import builtin_models
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
-from mejaj.zoo.cards import split_card
+from mejaj.zoo.storage.cards import split_card
 
 STORED = json.loads((Path(__file__).parents[2] / "benchmarks/results/weights.json").read_text())
 

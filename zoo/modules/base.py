@@ -12,11 +12,11 @@ from torchmetrics import classification
 
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.distributed import from_first, world_size
+from mejaj.datamodules.listening.recordings import Input
 from mejaj.datamodules.loaders import Loader
-from mejaj.datamodules.ranks import from_first, world_size
-from mejaj.datamodules.recordings import Input
 from mejaj.zoo.predictor import Prediction, Predictor
-from mejaj.zoo.publishing import Upload
+from mejaj.zoo.storage.publishing import Upload
 
 
 def _metrics(task: Task, prefix: str) -> torchmetrics.MetricCollection:

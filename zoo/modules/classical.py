@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mejaj.core.errors import ModelError, some
 from mejaj.datamodules.batches import Batch
-from mejaj.featurizers.masking import valid
+from mejaj.featurizers.ops.masking import valid
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import labelled
 from mejaj.zoo.modules.supervised import Classifier

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import DataError, ModelError, some
 from mejaj.datamodules.batches import Batch
-from mejaj.featurizers.masking import masked_mean
+from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import labelled
 from mejaj.zoo.modules.supervised import MultiLabelClassifier

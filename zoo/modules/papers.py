@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from mejaj.core.recipes import load_recipe
 from mejaj.core.schema import Member
 from mejaj.core.task import Task
-from mejaj.featurizers.text import Featurizer
+from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.model import Featurizers, Model
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.items import ItemClassifier

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from mejaj.core.errors import ModelError
 from mejaj.core.task import TaskKind
 from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.inputs import feature_key
-from mejaj.featurizers.masking import valid
-from mejaj.featurizers.tuning import by_rate
+from mejaj.datamodules.features.inputs import feature_key
+from mejaj.featurizers.ops.masking import valid
+from mejaj.featurizers.pretrained.tuning import by_rate
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
 from mejaj.zoo.networks.backbone import TimmBackbone

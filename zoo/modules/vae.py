@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError
 from mejaj.core.task import Task
-from mejaj.datamodules.codes import Grams, GramSet
-from mejaj.datamodules.ranks import from_first
-from mejaj.featurizers.autoencoder import FRAMES, GramAutoencoder
-from mejaj.featurizers.vae import VAEEncoder
+from mejaj.datamodules.distributed import from_first
+from mejaj.datamodules.music.grams import Grams, GramSet
+from mejaj.featurizers.papers.autoencoder import FRAMES, GramAutoencoder
+from mejaj.featurizers.papers.vae import VAEEncoder
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import cpu_state
 from mejaj.zoo.networks.linear import LinearHead

@@ -5,7 +5,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import RecipeError
-from mejaj.featurizers.masking import valid
+from mejaj.featurizers.ops.masking import valid
 from mejaj.zoo.networks.base import Network
 
 

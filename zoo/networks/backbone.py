@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from mejaj.core.components import Spec
 from mejaj.core.errors import RecipeError
-from mejaj.featurizers.frozen import checkpoint_file
-from mejaj.featurizers.masking import valid
+from mejaj.featurizers.ops.masking import valid
+from mejaj.featurizers.pretrained.frozen import checkpoint_file
 from mejaj.zoo.networks.base import Network
 
 # Most backbones shrink an image 32 times, and batch normalisation needs two values even from one clip.

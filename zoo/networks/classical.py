@@ -13,8 +13,8 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from mejaj.core.errors import ModelError
-from mejaj.featurizers.masking import masked_mean
-from mejaj.featurizers.resizing import take_saved_lengths
+from mejaj.featurizers.ops.masking import masked_mean
+from mejaj.featurizers.ops.resizing import take_saved_lengths
 from mejaj.zoo.networks.base import Network
 
 _ROWS_AT_ONCE = 1024

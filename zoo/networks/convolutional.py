@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import RecipeError
-from mejaj.featurizers.masking import masked_mean
+from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.recurrent import RecurrentLayers, dense_head
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from mejaj.core.components import Spec
 from mejaj.core.errors import ModelError, some
 from mejaj.core.task import Task, canonical
-from mejaj.datamodules.questionnaire import load_questionnaire
-from mejaj.featurizers.masking import valid
+from mejaj.datamodules.ratings.questionnaire import load_questionnaire
+from mejaj.featurizers.ops.masking import valid
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.detectors import Detectors
 from mejaj.zoo.networks.linear import LinearHead

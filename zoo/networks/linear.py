@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
 
-from mejaj.featurizers.masking import masked_mean
+from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.networks.base import Network
 
 

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import RecipeError
-from mejaj.featurizers.masking import masked_mean
+from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.networks.base import Network
 
 Cell = type[nn.LSTM] | type[nn.GRU]

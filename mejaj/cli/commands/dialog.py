@@ -45,7 +45,7 @@ def dialog(
     if "calls" in overrides:
         raise MejajError("calls= is not a setting. Give the calls themselves, as in: mejaj dialog calls --out results")
     analysis = analyze(calls, out, recipe=recipe, **overrides)
-    from mejaj.dialog.report import CAUTION
+    from mejaj.dialog.outputs.report import CAUTION
 
     print(f"Rater: {analysis.rater}")
     columns = ["call", "speaker", *TRAITS]
@@ -68,6 +68,6 @@ def dialog_score(
 ) -> None:
     """Score speakers' predicted traits against people's, as the PersonaTAB paper does."""
     from mejaj.cli.output import print_table
-    from mejaj.dialog.scoring import agreement
+    from mejaj.dialog.rating.scoring import agreement
 
     print_table([[name, _shown(value, "z.3f")] for name, value in agreement(predicted, human).items()])

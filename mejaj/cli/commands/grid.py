@@ -23,7 +23,7 @@ def grid(
     """Train every music feature set with every classifier, and compare them."""
     from mejaj.cli.output import print_table
     from mejaj.core.escaping import terminal_text
-    from mejaj.evaluation.pages import show
+    from mejaj.evaluation.reports.pages import show
 
     collections: dict[str, list[str]] = {}
     for name, equals, place in (word.partition("=") for word in unlabelled or []):

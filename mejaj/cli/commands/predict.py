@@ -49,7 +49,7 @@ def predict(
     from mejaj.cli.output import print_predictions
 
     if plot:
-        from mejaj.evaluation.timeline import check_plot_path, plot_timeline
+        from mejaj.evaluation.reports.timeline import check_plot_path, plot_timeline
 
         check_plot_path(plot)
     loaded = mejaj.load(model_or_default(model))

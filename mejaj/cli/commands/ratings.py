@@ -23,7 +23,7 @@ def ratings(
     """Score listeners' questionnaires, and measure how well they agree."""
     found = mejaj.ratings(files, questionnaire, out, audio=audio, metadata=metadata)
     from mejaj.cli.output import print_table
-    from mejaj.evaluation.pages import NAMES, show
+    from mejaj.evaluation.reports.pages import NAMES, show
 
     traits, table = list(found.reliability), found.table
     if out is None:

@@ -1,0 +1,176 @@
+"""The music recipes on real audio: the grid by genre, a simulated survey, the segment leak and the VAE alone.
+
+    python -m benchmarks.papers.music GTZAN_FOLDER WORK_FOLDER [genre] [vae] [leak] [survey]
+
+The runs are kept in WORK_FOLDER, so the same command continues a stopped benchmark.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import mejaj
+from benchmarks.recording import record
+from benchmarks.tables import Rows, results, with_interval
+from mejaj.evaluation.reports.pages import show
+
+LISTENERS = [(12, 12), (18, 8), (15, 9), (12, 12), (29, 38)]
+"""The extraverts and introverts in each of the paper's five surveys."""
+
+LEANING = {"disco": 1, "hiphop": 1, "pop": 1, "classical": -1, "jazz": -1, "blues": -1}
+"""Invented tastes: towards extraverts, or towards introverts."""
+
+DRAWS = 3
+REPEATS = 2
+
+
+def _songs(folder: Path) -> pd.DataFrame:
+    from mejaj.datamodules.corpora.gtzan import read_gtzan
+
+    return read_gtzan(folder)
+
+
+def _summary(run: Any) -> dict[str, Any]:
+    metrics = run.metrics
+    scores = {key: metrics[key]["accuracy"] for key in ("scores", "intervals", "baseline")}
+    return {"protocol": metrics["protocol"], "clips": metrics["clips"], **scores}
+
+
+def _grid(found: Any) -> dict[str, Any]:
+    runs = {name: {last: _summary(run) for last, run in row.items()} for name, row in found.runs.items()}
+    return {"runs": runs, "verdicts": found.verdicts}
+
+
+def untuned_accuracy(run: Path) -> float:
+    """Without each genre's first five songs, on whose labels the VAE's design was chosen."""
+    rows = pd.read_csv(run / "predictions.csv").sort_values("id")
+    rows = rows[rows.groupby(["repeat", "label"]).cumcount() >= 5]
+    return float((rows["label"] == rows["prediction"]).mean())
+
+
+def genre(folder: Path, work: Path) -> dict[str, Any]:
+    found = mejaj.grid(f"gtzan:{folder}", work / f"genre-{REPEATS}", repeats=REPEATS)
+    entry = _grid(found)
+    for name, row in found.runs.items():
+        for last, run in row.items():
+            entry["runs"][name][last]["untuned"] = untuned_accuracy(run.path)
+    pairs = {
+        last: mejaj.compare(found.runs["vae45"][last], found.runs["mir45"][last], metric="accuracy").pairs[0]
+        for last in found.verdicts
+    }
+    return entry | {"vae45_less_mir45": pairs}
+
+
+def vae(folder: Path, work: Path) -> dict[str, Any]:
+    runs = {size: mejaj.train(f"vae{size}", folder, work / f"vae{size}", validation=0.2) for size in (45, 90)}
+    keys = ("clips", "scores", "intervals", "baseline")
+    return {"runs": {f"vae{size}": {key: run.metrics[key] for key in keys} for size, run in runs.items()}}
+
+
+def leak(folder: Path, work: Path) -> dict[str, Any]:
+    """Three classes drawn at random for each song. Songs of 30 s hold several segments only if those are short."""
+    short = {"featurizer.seconds": 5, "featurizer.hop": 7.5}
+    checkpoint = mejaj.train("vae45", folder, work / "vae45-5s", epochs=6, **short).path
+    settings = {
+        "mir45-svm, 4 segments of 5 s with gaps": short | {"featurizer.featurizer.frame": 1},
+        "vae45-svm, 4 segments of 5 s with gaps": short | {"featurizer.checkpoint": str(checkpoint)},
+        "mir45-svm, 3 overlapping segments of 20 s": {"featurizer.hop": 5},
+    }
+    songs, found = _songs(folder)[["audio"]], {}
+    for draw in range(DRAWS):
+        labels = np.random.default_rng(draw).permutation(np.resize(list("INE"), len(songs)))
+        songs.assign(label=labels).to_csv(table := work / f"random-{draw}.csv", index=False)
+        for place, (name, own) in enumerate(settings.items()):
+            for split in ("speaker", "paper"):
+                out = work / "leak" / f"{place}-{split}-{draw}"
+                run = mejaj.train(name.partition(",")[0], table, out, split=split, repeats=1, refit=False, **own)
+                found.setdefault(name, {}).setdefault(split, []).append(_summary(run))
+    return {"runs": found}
+
+
+def simulate_surveys(songs: pd.DataFrame, folder: Path) -> None:
+    """Five SIMULATED surveys as Google Forms exports them, in which a listener's likes depend on the genre alone."""
+    random = np.random.default_rng(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    songs.rename(columns={"song": "excerpt"})[["excerpt", "audio", "genre"]].to_csv(
+        folder / "excerpts.csv", index=False
+    )
+    for number, (extraverts, introverts) in enumerate(LISTENERS):
+        played, rows = songs[number :: len(LISTENERS)], []
+        leaning = played["genre"].map(LEANING).fillna(0).to_numpy()
+        for answer, sign in [("Extravert", 1)] * extraverts + [("Introvert", -1)] * introverts:
+            liked = played["song"][random.random(len(played)) < 0.4 + 0.2 * sign * leaning]
+            rows.append(["2020/01/01 12:00:00 PM GMT+1", answer, random.integers(1, 6), ";".join(liked)])
+        questions = ["Timestamp", "Are you an introvert or an extravert?", "How hard was that?", "Which do you like?"]
+        pd.DataFrame(rows, columns=questions).to_csv(folder / f"Survey {number + 1}.csv", index=False)
+
+
+def survey(folder: Path, work: Path) -> dict[str, Any]:
+    """75 songs are surveyed. The other 25 stand in for the paper's two collections of unlabelled music."""
+    songs = _songs(folder).sample(frac=1, random_state=0)
+    simulate_surveys(songs[:75], work / "simulated")
+    unlabelled = {"ed": work / "ed.csv", "m": work / "m.csv"}
+    for place, table in enumerate(unlabelled.values()):
+        songs[75 + place :: 2][["audio"]].to_csv(table, index=False)
+    return _grid(
+        mejaj.grid(f"survey:{work / 'simulated'}", work / "survey", unlabelled=unlabelled, epochs=60, repeats=1)
+    )
+
+
+def _grid_table(name: str) -> Rows:
+    yield "Features", "SVM", "k-NN", "Forest", "Naive Bayes"
+    for features, row in results("music")[name]["runs"].items():
+        yield f"`{features}`", *(with_interval(run["scores"], *run["intervals"]) for run in row.values())
+
+
+def genre_table() -> Rows:
+    return _grid_table("genre")
+
+
+def survey_table() -> Rows:
+    return _grid_table("survey")
+
+
+def lead_table() -> Rows:
+    found = results("music")["genre"]
+    yield "Classifier", "`vae45` less `mir45`", "95% interval", "Paired p", "Other 50 songs: `vae45`", "`mir45`"
+    for last, pair in found["vae45_less_mir45"].items():
+        interval = " to ".join(f"{100 * end:.1f}" for end in pair["interval"])
+        untuned = (f"{100 * found['runs'][name][last]['untuned']:.1f}" for name in ("vae45", "mir45"))
+        yield f"`{last}`", f"{100 * pair['difference']:+.1f}", interval, f"{pair['p']:.4f}", *untuned
+
+
+def vae_table() -> Rows:
+    yield "Recipe", "Held-out songs", "RMSE", "RMSE of their mean"
+    for name, run in results("music")["vae"]["runs"].items():
+        yield f"`{name}`", run["clips"], *(show(run[key]["rmse"], "rmse") for key in ("scores", "baseline"))
+
+
+def leak_table() -> Rows:
+    yield "Labels", "Recipe", "By song", "By segment (`split=paper`)"
+    for name, splits in results("music")["leak"]["runs"].items():
+        scores = (np.array([run["scores"] for run in runs]) for runs in splits.values())
+        yield "random", name, *(with_interval(own.mean(), own.min(), own.max()) for own in scores)
+    yield "the paper's survey", "its VAE45 EDM and SVM, about 10 segments of 20 s", "not given", "**70.96**"
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (genre, vae, leak, survey)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="GTZAN, or a part of it")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.parts:
+        entry = parts[name](options.folder.absolute(), options.work.absolute())
+        record("music", {name: entry})
+        print(json.dumps({name: entry}))
+
+
+if __name__ == "__main__":
+    main()

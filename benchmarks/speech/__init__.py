@@ -1,0 +1,1 @@
+"""How well the speech recipes and the built-in models score."""

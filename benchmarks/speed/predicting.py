@@ -1,0 +1,169 @@
+"""Whole processes of `mejaj predict`: python -m benchmarks.speed.predicting DATA_FOLDER [PART ...]
+
+The peer is transformers' audio-classification pipeline on the same layers of the same encoder. Both sides have an
+untrained head, which costs what a trained one does. The peer is slow, so its time for a thousand files is extrapolated.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.recording import mejaj, record, run
+from benchmarks.tables import Rows, results
+from mejaj.core.recipes import load_recipe
+from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.walking import audio_files
+
+_ROUNDS = 3
+_MANY = 1000
+_PEER_FILES = 24
+
+_SAVE_OURS = """
+import sys
+from mejaj.core.recipes import load_recipe
+from mejaj.core.task import Task
+from mejaj.zoo import Model
+Model(Task(kind="classes", labels=tuple("abcde")), load_recipe(sys.argv[1]).featurizer.build()).save(sys.argv[2])
+"""
+
+_SAVE_PEER = """
+import sys
+from transformers import WhisperFeatureExtractor, WhisperForAudioClassification
+checkpoint, folder, depth = sys.argv[1:]
+model = WhisperForAudioClassification.from_pretrained(checkpoint, num_labels=5, encoder_layers=int(depth))
+model.save_pretrained(folder)
+WhisperFeatureExtractor.from_pretrained(checkpoint).save_pretrained(folder)
+"""
+
+# Handing it samples spares it the FFmpeg process that it would start for each file.
+_PIPELINE = """
+import sys, soundfile
+from transformers import pipeline
+classify = pipeline("audio-classification", sys.argv[1])
+for samples, rate in (soundfile.read(path, dtype="float32") for path in sys.argv[2:]):
+    print(classify({"raw": samples, "sampling_rate": rate}))
+"""
+
+
+def _clips(data: Path, count: int) -> list[Path]:
+    files = audio_files(data / "banglaser")
+    return [files[place] for place in np.random.default_rng(0).permutation(len(files))[:count]]
+
+
+def _median(command: Callable[[], dict[str, float]]) -> dict[str, float]:
+    rounds = [command() for _ in range(_ROUNDS)]
+    return {key: statistics.median(cost[key] for cost in rounds) for key in rounds[0]}
+
+
+def _peer(name: str, data: Path, scratch: Path) -> None:
+    encoder = load_recipe("emotion").model_dump()["featurizer"]
+    run([sys.executable, "-c", _SAVE_PEER, encoder["checkpoint"], scratch, max(encoder["layers"])])
+    command = [sys.executable, "-c", _PIPELINE, scratch]
+    one, some = _median(lambda: run([*command, *_clips(data, 1)])), run([*command, *_clips(data, _PEER_FILES)])
+    each = (some["seconds"] - one["seconds"]) / (_PEER_FILES - 1)
+    many = some | {"seconds": round(one["seconds"] + (_MANY - 1) * each), "timed_files": _PEER_FILES}
+    record("predicting", {name: {"one": one, "many": many}})
+
+
+def _ours(name: str, data: Path, scratch: Path) -> None:
+    run([sys.executable, "-c", _SAVE_OURS, "emotion", scratch])
+    one = _median(lambda: mejaj("predict", "--model", scratch, *_clips(data, 1)))
+    record("predicting", {name: {"one": one, "many": mejaj("predict", "--model", scratch, *_clips(data, _MANY))}})
+
+
+def _long(name: str, data: Path, scratch: Path) -> None:
+    import soundfile
+
+    run([sys.executable, "-c", _SAVE_OURS, "speech-fast", scratch / "model"])
+    for minutes in (6, 60):
+        with soundfile.SoundFile(path := scratch / f"{minutes}.flac", "w", 16_000, 1) as file:
+            clips = iter(audio_files(data / "banglaser"))
+            while (missing := 60 * minutes * 16_000 - file.frames) > 0:
+                file.write(decode(Clip(str(next(clips))))[0][:missing])
+        command = ("predict", "--model", scratch / "model", path)
+        record(
+            "predicting", {f"{name}/{minutes}": {"whole": mejaj(*command), "timeline": mejaj(*command, "--timeline")}}
+        )
+
+
+def _start(name: str, data: Path, scratch: Path) -> None:
+    commands = {
+        'python -c "import torch"': lambda: run([sys.executable, "-c", "import torch"]),
+        "mejaj --help": lambda: mejaj("--help"),
+        "mejaj list": lambda: mejaj("list"),
+    }
+    record("predicting", {name: {"commands": {key: _median(command) for key, command in commands.items()}}})
+
+
+def _pauses(name: str, data: Path, scratch: Path) -> None:
+    """The timeline's pauses against the transcripts of the last four calls. The first four chose its thresholds."""
+    # A child's peak memory starts at its parent's, so torch is imported only here, in the last part.
+    from mejaj.datamodules.listening.speech import sound_spans
+
+    speech, pauses = [], []
+    for transcript in sorted(data.glob("harper_valley/transcript/*.json"))[4:]:
+        for side in ("agent", "caller"):
+            samples, rate = decode(Clip(str(next(data.glob(f"harper_valley/audio/{side}/{transcript.stem}.*")))))
+            scored, words, marked = np.zeros((3, len(samples)), bool)
+            for first, last in sound_spans(samples, rate):
+                scored[first:last] = True
+            for turn in (turn for turn in json.loads(transcript.read_bytes()) if turn["speaker_role"] == side):
+                first, last = (rate * (turn["start_ms"] + offset) // 1000 for offset in (0, turn["duration_ms"]))
+                marked[first:last] = True
+                words[first:last] |= any(word[0] not in "[<" for word in turn["human_transcript"].split())
+            speech.append(scored[words])
+            pauses.append(~scored[~marked])
+    shares = {"speech_scored": np.concatenate(speech).mean(), "pauses_skipped": np.concatenate(pauses).mean()}
+    record("predicting", {name: shares})
+
+
+def _cost(cost: dict[str, float]) -> str:
+    return f"{cost['seconds']:,.1f} s, {cost['peak_mb']:,} MB"
+
+
+def files() -> Rows:
+    ours, peer = (results("predicting")[name] for name in ("ours", "peer"))
+    yield "", "One file", f"{_MANY:,} files"
+    yield "mejaj", _cost(ours["one"]), _cost(ours["many"])
+    yield "transformers", _cost(peer["one"]), _cost(peer["many"])
+    yield "Speed-up", *(f"**{peer[size]['seconds'] / ours[size]['seconds']:.1f}x**" for size in ("one", "many"))
+
+
+def recordings() -> Rows:
+    yield "`speech-fast`", "Whole", "`--timeline`"
+    for minutes in (6, 60):
+        entry = results("predicting")[f"long/{minutes}"]
+        yield f"{minutes} minutes", _cost(entry["whole"]), _cost(entry["timeline"])
+
+
+def start() -> Rows:
+    yield "Command", "Time"
+    for command, cost in results("predicting")["start"]["commands"].items():
+        yield f"`{command}`", f"{cost['seconds']:.2f} s"
+
+
+def pauses() -> Rows:
+    entry = results("predicting")["pauses"]
+    yield "Speech that is scored", "Time between turns that is skipped"
+    yield f"{entry['speech_scored']:.1%}", f"{entry['pauses_skipped']:.1%}"
+
+
+def main() -> None:
+    parts = {"ours": _ours, "peer": _peer, "long": _long, "start": _start, "pauses": _pauses}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds the folders banglaser and harper_valley")
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"some of {', '.join(parts)}; by default all")
+    options = parser.parse_args()
+    for name in options.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](name, options.data, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

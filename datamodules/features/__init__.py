@@ -1,0 +1,1 @@
+"""A corpus's features, and the cache that keeps them."""

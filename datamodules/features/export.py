@@ -1,0 +1,147 @@
+"""Features of files as one table: Parquet, CSV or npz."""
+
+import csv
+import io
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from mejaj.core.console import progress
+from mejaj.core.errors import AudioError, FeaturizerError, some
+from mejaj.core.escaping import csv_text, terminal_text
+from mejaj.core.files import new_file
+from mejaj.datamodules.batches import by_length, pad
+from mejaj.datamodules.files.decoding import no_signal
+from mejaj.datamodules.listening.recordings import Input, batch_seconds, default_device, expand, input_pieces, too_short
+from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.ops.framing import even_slices
+from mejaj.featurizers.ops.resampling import resample
+from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.segments import shortest_input
+
+_FILES_AT_ONCE = 16
+_VALUES_AT_ONCE = 1 << 23
+
+_Block = tuple[list[str], np.ndarray, np.ndarray]
+"""Each row's input and frame number, and the features `[C, rows]`."""
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+
+def _waveform(name: str, item: Input, rate: int, shortest: float) -> Tensor:
+    runs = itertools.groupby(input_pieces(name, item), key=lambda piece: piece[1])
+    parts = [resample(_joined([torch.from_numpy(samples) for samples, _ in run]), own, rate) for own, run in runs]
+    if not (length := sum(map(len, parts))):
+        raise no_signal(name)
+    if length < shortest * rate:
+        raise too_short(name, shortest)
+    return _joined(parts)
+
+
+def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Input]]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each input's features, in order. After a bad input the rest are only decoded, so that one error names all."""
+    device, rate, shortest = default_device(), featurizer.sample_rate, shortest_input([featurizer])
+    featurizer.to(device).eval()
+    faults: list[AudioError] = []
+
+    def several(group: Sequence[tuple[str, Input]]) -> list[tuple[str, np.ndarray]]:
+        found: dict[int, np.ndarray] = {}
+        held: dict[int, Tensor] = {}
+        for place, (name, item) in enumerate(group):
+            try:
+                held[place] = _waveform(name, item, rate, shortest)
+            except AudioError as error:
+                faults.append(error)
+            seconds = np.array([len(held.get(index, ())) / rate for index in range(len(group))])
+            if not faults and (place == len(group) - 1 or seconds.sum() > 2 * batch_seconds(device)):
+                for batch in by_length(seconds, np.array(list(held)), len(group), batch_seconds(device)):
+                    with torch.no_grad():
+                        values, frames = featurizer(*(part.to(device) for part in pad([held.pop(i) for i in batch])))
+                    found |= {
+                        i: row[:, :count]
+                        for i, row, count in zip(batch, values.cpu().numpy(), frames.tolist(), strict=True)
+                    }
+            elif faults:
+                held.clear()
+        return [(terminal_text(group[place][0]), found[place]) for place in sorted(found)]
+
+    # Few files make small groups, so that no core is left with all the work.
+    most = min(_FILES_AT_ONCE, math.ceil(len(inputs) / (8 * torch.get_num_threads())))
+    groups = [inputs[part] for part in even_slices(len(inputs), most)]
+    with progress("Computing features", len(inputs)) as advance:
+        # A lone group runs here, where torch has every core.
+        for results in (map_on_cores if len(groups) > 1 else map)(several, groups):
+            yield from results
+            advance(len(results))
+    if faults:
+        raise AudioError(f"Nothing was written, because of these inputs:\n{some(faults, 20, chr(10))}")
+
+
+def _blocks(features: Iterable[tuple[str, np.ndarray]]) -> Iterator[_Block]:
+    held: list[tuple[str, np.ndarray]] = []
+    size = 0
+    for item in itertools.chain(features, [None]):
+        if held and (item is None or size > _VALUES_AT_ONCE):
+            names = [name for name, values in held for _ in range(values.shape[1])]
+            frames = np.concatenate([np.arange(values.shape[1]) for _, values in held])
+            yield names, frames, np.ascontiguousarray(np.concatenate([values for _, values in held], axis=1))
+            held, size = [], 0
+        if item is not None:
+            held.append(item)
+            size += item[1].size
+
+
+def _write_parquet(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
+    from pyarrow import parquet
+
+    types = [pa.string(), pa.int64(), *[pa.float32()] * (len(header) - 2)]
+    schema = pa.schema(zip(header, types, strict=True))
+    with parquet.ParquetWriter(path, schema, use_dictionary=["input"]) as writer:
+        for names, frames, values in blocks:
+            writer.write_table(pa.table([names, frames, *values], schema=schema))
+
+
+def _write_csv(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
+    from pyarrow.csv import WriteOptions, write_csv
+
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(header)
+    with path.open("wb") as file:
+        file.write(line.getvalue().encode())
+        for names, frames, values in blocks:
+            safe = {name: csv_text(name) for name in set(names)}
+            table = pa.table([[safe[name] for name in names], frames, *values], header)
+            write_csv(table, file, WriteOptions(include_header=False))
+
+
+def _write_npz(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
+    names, frames, values = (np.concatenate(part, axis=-1) for part in zip(*blocks, strict=True))
+    with path.open("wb") as file:
+        np.savez(file, input=names, frame=frames, features=values.T, columns=header[2:])
+
+
+WRITERS = {".parquet": _write_parquet, ".csv": _write_csv, ".npz": _write_npz}
+
+
+def export_features(featurizer: AudioFeaturizer, inputs: Input | Iterable[Input], out: Path) -> int:
+    """Write one row for each frame of each input, with the columns `input`, `frame` and the featurizer's own."""
+    if not isinstance(featurizer, AudioFeaturizer):
+        raise FeaturizerError(
+            "Only audio features are written to a table. Choose an audio featurizer from `mejaj list`."
+        )
+    named = list(expand(inputs))
+    if not named:
+        raise AudioError("No input was given. Name audio files or folders.")
+    with new_file(out) as partial:
+        WRITERS[out.suffix.lower()](
+            partial, ["input", "frame", *featurizer.columns], _blocks(_features(featurizer, named))
+        )
+    return len(named)

@@ -1,0 +1,36 @@
+"""What each kind of featurizer is fed, from audio or from text."""
+
+import torch
+import xxhash
+from torch import Tensor
+
+from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.featurizers.pretrained.frozen import digest_of
+from mejaj.featurizers.pretrained.text import Featurizer, TextEncoder
+
+
+def input_key(featurizer: Featurizer) -> str:
+    """Where a batch holds a featurizer's input: waveforms of its sample rate, or its own token ids."""
+    if isinstance(featurizer, TextEncoder):
+        return f"tokens/{featurizer.checkpoint}/{featurizer.transcriber.checkpoint}/{featurizer.transcriber.language}"
+    return f"audio/{featurizer.sample_rate}"
+
+
+def feature_key(featurizer: Featurizer) -> str:
+    """Where a batch holds a featurizer's output. Frozen featurizers with equal settings and weights share a key."""
+    if featurizer.trainable:
+        return f"trainable/{id(featurizer)}"
+    return key_of(featurizer.spec().model_dump(mode="json"), digest_of(featurizer.state_dict()))
+
+
+def transcript(encoder: TextEncoder, waveform: Tensor, device: torch.device) -> str:
+    """The words in a waveform at the encoder's sample rate, cached by its samples, the checkpoint and the language."""
+    transcriber = encoder.transcriber
+    store = Store("transcripts", key_of(transcriber.checkpoint, transcriber.language))
+    key = xxhash.xxh3_128_hexdigest(waveform.cpu().numpy().tobytes())
+    return store.text(key, lambda: transcriber(waveform.to(device)))
+
+
+def spoken_seconds(text: str) -> float:
+    """About the time that a text takes to say, by which texts are batched like audio."""
+    return (len(text) + 1) / 15

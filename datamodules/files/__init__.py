@@ -1,0 +1,1 @@
+"""Reading files: audio, spreadsheets, folders and downloads."""

@@ -1,0 +1,1 @@
+"""From a recording to the stretches of it that a model scores."""

@@ -1,0 +1,135 @@
+"""A table whose audio has been checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mejaj.core.console import say
+from mejaj.core.errors import AudioError, DataError, some
+from mejaj.core.schema import DataOptions
+from mejaj.core.task import Task
+from mejaj.datamodules.files.decoding import Clip
+from mejaj.datamodules.files.spreadsheets import cell, numbers
+from mejaj.datamodules.manifest.labels import Table, read_data
+from mejaj.datamodules.manifest.names import ALIASES, rated_traits
+from mejaj.datamodules.manifest.scanning import Scan, scan, scan_text
+from mejaj.datamodules.manifest.sources import Data
+
+
+def _column(table: Table, name: str) -> list:
+    if name not in table.dataset.column_names:
+        return [None] * len(table.dataset)
+    return table.dataset.with_format("arrow")[:][name].to_pylist()
+
+
+def _clips(table: Table) -> list[Clip]:
+    rows = zip(*(_column(table, name) for name in ("audio", "start", "end", "channel")), strict=True)
+    return [Clip(path, start, end, None if channel is None else int(channel)) for path, start, end, channel in rows]
+
+
+@dataclass(frozen=True)
+class Corpus(Table):
+    """A `Table` with a `Scan` for each row."""
+
+    scans: list[Scan]
+
+    def __len__(self) -> int:
+        return len(self.scans)
+
+    def column(self, name: str) -> np.ndarray | None:
+        """A text column, or None unless every row has a value in it."""
+        values = _column(self, name)
+        return None if None in values else np.array(values, dtype=object)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return _column(self, "id")
+
+    @property
+    def spoken(self) -> bool:
+        """Whether the rows are audio; otherwise they are text."""
+        return "audio" in self.dataset.column_names
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [text or "" for text in _column(self, "text")]
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return _clips(self)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Class numbers `[rows]`, or values `[rows, targets]`."""
+        if self.task.kind == "classes":
+            places = {label: place for place, label in enumerate(self.task.labels)}
+            return np.array([places[label] for label in _column(self, "label")], dtype=np.int64)
+        return np.array([_column(self, label) for label in self.task.labels], dtype=np.float64).T
+
+    def numbers(self, name: str) -> np.ndarray | None:
+        """A column as floats, with NaN for what is missing, or None if there is no such column."""
+        if name not in self.dataset.column_names:
+            return None
+        return numbers(pd.Series(_column(self, name), dtype=object)).to_numpy()
+
+    @cached_property
+    def answers(self) -> dict[str, np.ndarray]:
+        """The columns that hold what raters answered to a questionnaire's items, such as `item_6_high`."""
+        names = [name for name in self.dataset.column_names if name.startswith("item_")]
+        return {name: np.array(self.numbers(name), np.float32) for name in names}
+
+    def metadata(self) -> dict[str, list[str | None]]:
+        """The text columns that describe the clips: not their input, speaker, targets or ratings."""
+        names, rated = self.dataset.column_names, rated_traits(self.dataset.column_names)
+        standard = {*ALIASES, *self.task.labels, *rated, "fold"} - {"group", "language", "channel"}
+        if self.task.kind != "classes":
+            standard -= {"label"} - set(self.task.labels)
+        derived = tuple(f"{name}_" for name in rated) + (("item_", "dominant", "extreme", "raters") if rated else ())
+        kept = [name for name in names if name not in standard and not name.startswith(derived)]
+        return {name: list(map(cell, _column(self, name))) for name in kept}
+
+    def select(self, rows: Sequence[int], labels: Sequence[str] | None = None) -> "Corpus":
+        """Some of the rows, and of the labels if given."""
+        task = Task(kind=self.task.kind, labels=tuple(labels)) if labels else self.task
+        return replace(self, dataset=self.dataset.select(rows), scans=[self.scans[row] for row in rows], task=task)
+
+
+def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
+    """The rows whose audio can be used, and what is wrong with the others."""
+    if "audio" not in table.dataset.column_names:
+        scans = list(map(scan_text, _column(table, "text"), _column(table, "id")))
+        return Corpus(table.dataset, table.task, table.sources, scans, notes=table.notes), []
+    results = scan(_clips(table))
+    good = [row for row, result in enumerate(results) if isinstance(result, Scan)]
+    dataset = table.dataset if len(good) == len(results) else table.dataset.select(good)
+    scans = [result for result in results if isinstance(result, Scan)]
+    corpus = Corpus(dataset, table.task, table.sources, scans, notes=table.notes)
+    return corpus, [result for result in results if isinstance(result, AudioError)]
+
+
+def load_corpus(
+    data: Data | Sequence[Data],
+    options: DataOptions | None = None,
+    targets: Sequence[str] = (),
+    prefer_text: bool = False,
+) -> Corpus:
+    """Read DATA and decode every clip once. Unusable files are an error unless `skip_unreadable` is set."""
+    corpus, faults = check_audio(read_data(data, options, targets, prefer_text))
+    if faults:
+        listed = f"{len(faults)} of {len(faults) + len(corpus)} clips cannot be used:\n{some(faults, 20, chr(10))}\n"
+        if not (options and options.skip_unreadable and len(corpus)):
+            raise DataError(listed + "Mend them, or add skip_unreadable=true to go on without them.")
+        say(listed + "They are left out.")
+        corpus = replace(
+            corpus,
+            notes=(
+                *corpus.notes,
+                f"{len(faults)} unreadable or silent clip(s) were left out.",
+            ),
+        )
+        if corpus.task.kind == "classes":
+            corpus = corpus.select(range(len(corpus)), [corpus.task.labels[i] for i in np.unique(corpus.targets)])
+    return corpus

@@ -1,0 +1,95 @@
+"""What `mejaj check` shows about a corpus."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from mejaj.core.errors import AudioError, DataError, some
+from mejaj.core.schema import SplitOptions
+from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.splits import make_split
+
+_CONFOUNDED = 0.5
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A corpus's size and faults. `str` gives the text that the command prints."""
+
+    clips: int
+    hours: float
+    speakers: int | None
+    task: str
+    labels: dict[str, str]
+    """Each label's clips and speakers, or each target's range."""
+    duplicates: list[list[str]]
+    """The ids of each set of clips with identical samples."""
+    unreadable: list[str]
+    confounded: dict[str, float]
+    """Labels of whose variance the speaker explains more than half, with that share."""
+    protocol: str | None
+    obstacle: str | None
+    """Why the data cannot be split, if it cannot."""
+
+    def __str__(self) -> str:
+        lines = [
+            f"Clips: {self.clips}",
+            f"Hours: {self.hours:.2f}",
+            f"Speakers: {self.speakers or 'unknown (name them with a speaker column or speaker=)'}",
+            f"{'Classes' if self.task == 'classes' else 'Targets'}: {len(self.labels)}",
+            *(f"  {label}: {summary}" for label, summary in self.labels.items()),
+            f"Duplicates: {len(self.duplicates)}",
+            *(f"  {some(ids, separator=' = ')}" for ids in self.duplicates),
+            f"Unreadable files: {len(self.unreadable)}",
+            *(f"  {fault}" for fault in self.unreadable),
+            f"Labels confounded with speakers: {len(self.confounded)}",
+            *(f"  {label}: who speaks explains {share:.0%} of it" for label, share in self.confounded.items()),
+            f"Split: {self.protocol or self.obstacle}",
+        ]
+        return "\n".join(lines)
+
+
+def _explained(values: np.ndarray, speakers: np.ndarray) -> float:
+    """The share of variance that lies between speakers, corrected for their number (epsilon squared)."""
+    names, codes = np.unique(speakers, return_inverse=True)
+    if len(names) == len(values) or not values.var():
+        return 0.0
+    means = np.bincount(codes, values) / np.bincount(codes)
+    return float(1 - ((values - means[codes]) ** 2).sum() / (len(values) - len(names)) / values.var(ddof=1))
+
+
+def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptions) -> Inspection:
+    """Describe the usable clips, and list the others."""
+    if not len(corpus):
+        raise DataError(f"None of the clips can be used:\n{some(faults, 20, chr(10))}")
+    task, speakers = corpus.task, corpus.column("speaker")
+    targets = np.eye(len(task.labels))[corpus.targets] if task.kind == "classes" else corpus.targets
+    labels, confounded = {}, {}
+    for label, values in zip(task.labels, targets.T, strict=True):
+        if task.kind == "regression":
+            labels[label] = f"{values.min():.3g} to {values.max():.3g}, mean {values.mean():.3g}"
+        else:
+            heard = "" if speakers is None else f", {len(set(speakers[values > 0]))} speaker(s)"
+            labels[label] = f"{int(values.sum())} clips{heard}"
+        if speakers is not None and (share := _explained(values, speakers)) > _CONFOUNDED:
+            confounded[label] = share
+    copies = defaultdict(list)
+    for name, scan in zip(corpus.ids, corpus.scans, strict=True):
+        copies[scan.digest].append(name)
+    try:
+        protocol, obstacle = make_split(corpus, options).protocol, None
+    except DataError as error:
+        protocol, obstacle = None, str(error)
+    return Inspection(
+        clips=len(corpus),
+        hours=sum(scan.seconds for scan in corpus.scans) / 3600 if corpus.spoken else 0.0,
+        speakers=None if speakers is None else len(set(speakers)),
+        task=task.kind,
+        labels=labels,
+        duplicates=[ids for ids in copies.values() if len(ids) > 1],
+        unreadable=[str(fault) for fault in faults],
+        confounded=confounded,
+        protocol=protocol,
+        obstacle=obstacle,
+    )

@@ -1,0 +1,68 @@
+"""One pass over a corpus's audio before any long work, to find unreadable files, lengths and duplicates."""
+
+import hashlib
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from mejaj.core.console import progress
+from mejaj.core.errors import AudioError
+from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.datamodules.features.inputs import spoken_seconds
+from mejaj.datamodules.files.decoding import Clip, decode
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What decoding a clip showed. `digest` is of its samples, so it is the same for a WAV file and its FLAC copy."""
+
+    digest: str
+    seconds: float
+
+
+def _file_digest(path: str) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+    except FileNotFoundError:
+        raise AudioError(
+            f"{path} does not exist. Check the path; in a table it starts from the table's folder."
+        ) from None
+    except OSError as error:
+        raise AudioError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None
+
+
+def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
+    """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again."""
+    store = Store("scans")
+    file_digest = cache(_file_digest)
+
+    def measure(clip: Clip) -> Scan:
+        key = key_of(file_digest(clip.path), clip.start, clip.end, clip.channel)
+        if (entry := store.get(key)) is None:
+            samples, rate = decode(clip)
+            digest = np.frombuffer(xxhash.xxh3_128_digest(samples.data, seed=rate), np.uint8)
+            entry = {"digest": digest, "seconds": np.array([len(samples) / rate])}
+            store.put(key, **entry)
+        return Scan(entry["digest"].tobytes().hex(), float(entry["seconds"][0]))
+
+    results: list[Scan | AudioError] = []
+    with progress("Checking audio", len(clips)) as advance:
+        for clip in clips:
+            try:
+                results.append(measure(clip))
+            except AudioError as error:
+                results.append(AudioError(str(error)))  # Without the traceback, which holds the decoded samples.
+            advance()
+    return results
+
+
+def scan_text(text: str | None, name: str) -> Scan:
+    """A text's digest and length. Empty texts are not each other's copies."""
+    words = " ".join(unicodedata.normalize("NFC", text or "").split())
+    return Scan(key_of(words or [name]), spoken_seconds(words))

@@ -1,0 +1,119 @@
+"""From what a user gives as DATA to rows, before their columns are interpreted."""
+
+import importlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import datasets
+import pandas as pd
+
+from mejaj.core.corpora import CORPORA
+from mejaj.core.errors import DataError
+from mejaj.core.files import cache_folder
+from mejaj.datamodules.corpora.surveys import read_surveys
+from mejaj.datamodules.files.folders import file_rows, read_class_folders
+from mejaj.datamodules.files.hub import read_dataset, read_hub, read_parquet
+from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+
+_SURVEY = "survey:"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One DATA argument's rows."""
+
+    name: str
+    rows: pd.DataFrame
+    folder: Path
+    """What relative paths in the rows start from."""
+    address: str | None
+    """The DATA argument that finds it again from any directory; None for data in memory."""
+    corpus: str | None = None
+
+
+Data: TypeAlias = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict | Source
+
+
+def _absolute(path: str) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _surveys(paths: str) -> Source:
+    """One survey's table or folder, or several with `|` between them."""
+    if not paths:
+        raise DataError("Give the survey's place: survey:PATH, a table of answers or a folder of tables and audio.")
+    places = [_absolute(path) for path in ([paths] if _absolute(paths).exists() else paths.split("|"))]
+    folder = places[0] if places[0].is_dir() else places[0].parent
+    return Source("survey", read_surveys(places), folder, _SURVEY + "|".join(map(str, places)), corpus="survey")
+
+
+def _known_corpus(name: str, path: str) -> Source:
+    if name == "survey":
+        return _surveys(path)
+    corpus = CORPORA[name]
+    if path:
+        folder = _absolute(path)
+    elif name == "synthetic":
+        folder = cache_folder() / "corpora" / name
+    elif corpus.md5:
+        from mejaj.datamodules.files.downloads import Archive, fetch
+
+        folder = fetch(name, Archive(corpus.source, corpus.md5))
+    else:
+        raise DataError(f"{name} is not downloaded automatically. Get it from {corpus.source}, then give {name}:PATH.")
+    if name != "synthetic" and not folder.is_dir():
+        raise DataError(f"{path} is not a folder. Give the unpacked corpus, as in {name}:PATH.")
+    module, _, function = corpus.reader.partition(":")
+    reader = getattr(importlib.import_module(f"mejaj.datamodules.corpora.{module}"), function)
+    return Source(name, reader(folder), folder, f"{name}:{folder}" if path else name, corpus=name)
+
+
+def read_source(data: Data) -> Source:
+    """Read class folders, a table, `hf:ORG/NAME`, a known corpus or a `datasets` object."""
+    if isinstance(data, Source):
+        return data
+    if isinstance(data, datasets.Dataset | datasets.DatasetDict):
+        return Source("dataset", read_dataset(data, "The data set"), Path.cwd(), None)
+    if not isinstance(data, str | os.PathLike):
+        raise DataError(f"data must be a path, a name or a datasets.Dataset, not {type(data).__name__}.")
+    text = os.fspath(data)
+    prefix, colon, rest = text.partition(":")
+    if isinstance(data, str) and prefix == "hf" and colon:
+        return Source(rest, read_hub(rest), Path.cwd(), text)
+    path = Path(text).expanduser()
+    if isinstance(data, str) and prefix.lower() in CORPORA and (colon or not path.exists()):
+        return _known_corpus(prefix.lower(), rest)
+    whole = _absolute(text)
+    if path.is_dir():
+        return Source(whole.name, read_class_folders(path), whole, os.fspath(whole))
+    if not path.exists():
+        raise DataError(
+            f"{text} does not exist. Give a folder of class folders, a table, hf:ORG/NAME, "
+            f"or NAME:PATH for one of {', '.join(CORPORA)}."
+        )
+    if path.suffix.lower() == ".parquet":
+        return Source(path.name, read_parquet(path), whole.parent, os.fspath(whole))
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise DataError(
+            f"{text} is neither a folder nor a table. Tables end in {', '.join(TABLE_SUFFIXES)} or .parquet."
+        )
+    return Source(path.name, read_table(path), whole.parent, os.fspath(whole))
+
+
+def read_sources(data: Sequence[Data]) -> list[Source]:
+    """Read each DATA argument. Surveys are pooled first, since their classes are cut at percentiles of them all."""
+    surveys = [item for item in data if isinstance(item, str) and item.lower().startswith(_SURVEY)]
+    pooled = [_surveys("|".join(item[len(_SURVEY) :] for item in surveys))] if surveys else []
+    return pooled + [read_source(item) for item in data if not isinstance(item, str) or item not in surveys]
+
+
+def read_unlabelled(data: Data) -> Source:
+    """Read a folder of any layout, or other DATA, and give every row one label."""
+    if isinstance(data, str | os.PathLike) and (folder := _absolute(os.fspath(data))).is_dir():
+        source = Source(folder.name, file_rows(folder), folder, os.fspath(folder))
+    else:
+        source = read_source(data)
+    return replace(source, rows=source.rows.assign(label="unlabelled"))

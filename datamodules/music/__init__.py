@@ -1,0 +1,1 @@
+"""Songs, their segments and listening surveys."""

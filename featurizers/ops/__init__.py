@@ -1,0 +1,1 @@
+"""Tensor operations that featurizers share: framing, masking, filtering and resampling."""

@@ -1,0 +1,94 @@
+"""Cuts padded batches into frames, a block at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from mejaj.featurizers.ops.filtering import excerpt
+from mejaj.featurizers.ops.masking import zero_padding
+
+# Samples in all the frames of one block. A CPU is several times faster on blocks that stay in its cache. Elsewhere,
+# and under autograd, where each slice costs a gradient of the whole input, blocks only bound the memory.
+_CACHED_BLOCK = 2**20
+_LARGEST_BLOCK = 2**27
+
+
+class Block(NamedTuple):
+    """The samples, `signal[clips, samples]`, under some consecutive frames of some consecutive clips."""
+
+    clips: slice
+    frames: slice
+    signal: Tensor
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Frames of `size` samples, `hop` apart, over a clip with `margin` zeros added to each end.
+
+    Samples after the last whole frame are dropped, and a clip shorter than one frame is filled up with zeros.
+    """
+
+    size: int
+    hop: int
+    margin: int = 0
+
+    def count(self, lengths: Tensor) -> Tensor:
+        """The number of frames in each clip."""
+        return (lengths + (2 * self.margin - self.size + self.hop)).clamp_(min=self.hop).floor_divide_(self.hop)
+
+    def width(self, samples: int) -> int:
+        """The number of frames in a batch padded to `samples`."""
+        return 1 + max(samples + 2 * self.margin - self.size, 0) // self.hop
+
+    def cut(self, signal: Tensor) -> Tensor:
+        """A block's signal as a view of its frames, `[clips, frames, size]`."""
+        return signal.unfold(-1, self.size, self.hop)
+
+    def blocks(self, waveforms: Tensor, frames: Tensor) -> Iterator[Block]:
+        """Blocks that cover every clip's frames. On a CPU they leave out what is padding for all their clips."""
+        batch, samples = waveforms.shape
+        budget = _CACHED_BLOCK if waveforms.is_cpu and not waveforms.requires_grad else _LARGEST_BLOCK
+        most = max(budget // self.size, 1)
+        counts = frames.tolist() if frames.is_cpu else [self.width(samples)] * batch
+        for clips in _groups(counts, most):
+            for span in even_slices(max(counts[clips]), most):
+                start = span.start * self.hop - self.margin
+                stop = (span.stop - 1) * self.hop - self.margin + self.size
+                yield Block(clips, span, excerpt(waveforms[clips], start, stop))
+
+    def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""
+        frames = self.count(lengths)
+        pieces = ((block, function(block.signal)) for block in self.blocks(waveforms, frames))
+        return self.join(pieces, frames, self.width(waveforms.shape[-1])), frames
+
+    @staticmethod
+    def join(pieces: Iterable[tuple[Block, Tensor]], frames: Tensor, width: int) -> Tensor:
+        """Each block's `[clips, C, frames]` in its place in a zero-padded `[B, C, width]`."""
+        features = None
+        for block, values in pieces:
+            if features is None:
+                features = values.new_empty(frames.shape[0], values.shape[1], width)
+            features[block.clips, :, block.frames] = values
+        assert features is not None
+        return zero_padding(features, frames, in_place=True)
+
+
+def _groups(counts: list[int], most: int) -> Iterator[slice]:
+    """Runs of clips that fit in `most` frames when padded to their longest. A longer clip stands alone."""
+    first = longest = 0
+    for index, count in enumerate(counts):
+        if index > first and (index + 1 - first) * max(longest, count) > most:
+            yield slice(first, index)
+            first, longest = index, 0
+        longest = max(longest, count)
+    yield slice(first, len(counts))
+
+
+def even_slices(count: int, most: int) -> list[slice]:
+    """The fewest slices of at most `most` places that cover `count`, as equal as they can be."""
+    parts = math.ceil(count / most)
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]

@@ -1,0 +1,87 @@
+"""The steps that spectral featurizers share: power spectra, filterbanks, decibels and the cosine transform."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.featurizers.ops.masking import safe_sqrt
+
+TINY = 1e-15
+"""The least divisor. Its square is a normal float32, so the gradient of a ratio stays finite on silence."""
+
+# One product per group of filters skips the zeros around them. Below this many weights, a call costs more than that.
+_WEIGHTS_PER_GROUP = 32_768
+
+
+def power_spectrum(frames: Tensor) -> Tensor:
+    """The squared magnitude of the FFT of windowed `frames[..., n]`, as `[..., n // 2 + 1]`."""
+    # The absolute value of a complex tensor is several times slower than this, and has no gradient at zero.
+    parts = torch.view_as_real(torch.fft.rfft(frames))
+    real, imaginary = (parts.square() if parts.requires_grad else parts.mul_(parts)).unbind(-1)
+    return real + imaginary
+
+
+def magnitude(power: Tensor) -> Tensor:
+    """The square root of a power spectrum, which keeps zero at zero and has a finite gradient there."""
+    return safe_sqrt(power) * (power > 0) if power.requires_grad else power.sqrt()
+
+
+def centroid_and_roll_off(spectrum: Tensor, share: float = 0.85) -> tuple[Tensor, Tensor]:
+    """The mean bin of `spectrum[..., bins]`, and the first at which its running sum reaches a share of the total.
+
+    Both are zero for a silent frame.
+    """
+    running = spectrum.cumsum(-1)
+    total = running[..., -1]
+    # Summation by parts gives the first moment from the running sum, which saves a pass.
+    centroid = (spectrum.shape[-1] * total - running.sum(-1)) / total.clamp(min=TINY)
+    roll_off = torch.searchsorted(running.detach(), share * total.detach()[..., None])
+    return centroid, roll_off[..., 0].to(spectrum.dtype)
+
+
+def decibels(power: Tensor, top_db: float | None = 80.0) -> Tensor:
+    """`10 log10(power[B, C, frames])`, from -100 dB and at most `top_db` below the clip's own peak.
+
+    This is librosa's `power_to_db` for each clip. Padding must be zero, so that it cannot be the peak.
+    """
+    if top_db is not None:
+        power = torch.maximum(power, power.amax((1, 2), keepdim=True) * 10 ** (-top_db / 10))
+    return power.clamp(min=1e-10).log_().mul_(10 / math.log(10))
+
+
+def dct_basis(outputs: int, inputs: int) -> Tensor:
+    """The first rows of the orthonormal DCT-II, `[outputs, inputs]`."""
+    phase = torch.outer(torch.arange(outputs), torch.arange(inputs, dtype=torch.float64) + 0.5) * (math.pi / inputs)
+    basis = phase.cos() * math.sqrt(2 / inputs)
+    basis[0] /= math.sqrt(2)
+    return basis.float()
+
+
+class Filterbank(nn.Module):
+    """Weighted sums of bins, from `[..., bins]` to `[..., filters]`, given `weights[filters, bins]`."""
+
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.spans: dict[str, slice] = {}
+        for index, group in enumerate(weights.chunk(max(weights.numel() // _WEIGHTS_PER_GROUP, 1))):
+            used = group.any(0).nonzero()[:, 0].tolist() or [0]
+            span = self.spans[f"group_{index}"] = slice(used[0], used[-1] + 1)
+            self.register_buffer(f"group_{index}", group[:, span].T.contiguous(), persistent=False)
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        rows = spectrum.flatten(0, -2)
+        sums = [rows[:, span].mm(getattr(self, name).to(rows.dtype)) for name, span in self.spans.items()]
+        return (torch.cat(sums, dim=1) if len(sums) > 1 else sums[0]).view(*spectrum.shape[:-1], -1)
+
+
+class TrainableFilterbank(nn.Module):
+    """A `Filterbank` that learns the weights inside each band. Negative ones count as zero, so power stays positive."""
+
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(weights)
+
+    def forward(self, spectrum: Tensor) -> Tensor:
+        # Not clamp, whose gradient at zero depends on torch's version: loud bins would leak into quiet bands.
+        return spectrum @ self.weights.to(spectrum.dtype).relu().T

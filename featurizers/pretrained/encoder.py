@@ -1,0 +1,115 @@
+"""What pretrained speech encoders share: conditioning, windows, pooling and precision."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.ops.masking import zero_padding
+from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.pretrained.frozen import checked_digest, use_int8
+from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
+from mejaj.featurizers.transforms.conditioning import NormalizeVolume, TrimSilence
+
+SAMPLE_RATE = 16_000
+
+
+class SpeechEncoder(Pretrained, AudioFeaturizer):
+    """A pretrained network that is run on each clip's own length, up to the last layer that is read.
+
+    A subclass builds the network and implements `encode`. `stages` are those of `Pretrained.open_layers`.
+    A clip longer than `window` samples is encoded window by window and pooled over them all.
+    """
+
+    window = 30 * SAMPLE_RATE
+
+    def __init__(
+        self,
+        network: nn.Module,
+        widths: Mapping[str, int],
+        stages: Sequence[Sequence[str]],
+        *,
+        checkpoint: str,
+        digest: str | None,
+        pooling: Literal["mean_std", "mean", "none"],
+        trim_db: float | None,
+        rms: float | None,
+        precision: Literal["int8", "float32"],
+        tune: Tune,
+        lora_rank: int,
+        layer_decay: float,
+    ) -> None:
+        super().__init__(SAMPLE_RATE)
+        self.digest = checked_digest(network, digest, checkpoint)
+        self.network = network.float().eval()
+        self.open_layers(stages, tune, lora_rank, layer_decay)
+        if precision == "int8" and tune == "none":
+            use_int8(network)
+        self.pooling = pooling
+        self.trim = None if trim_db is None else TrimSilence(sample_rate=SAMPLE_RATE, top_db=trim_db)
+        self.volume = None if rms is None else NormalizeVolume(sample_rate=SAMPLE_RATE, rms=rms)
+        suffixes = [""] if pooling == "none" else [f"_{name}" for name in pooling.split("_")]
+        self.columns = [f"{tap}_{i}{end}" for end in suffixes for tap, width in widths.items() for i in range(width)]
+
+    def encode(self, waveforms: Tensor, lengths: Tensor) -> tuple[list[Tensor], Tensor]:
+        """The activations that are read, each `[B, frames, width]`, and `frames[B]`, for at most one window."""
+        raise NotImplementedError
+
+    def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        if not waveforms.is_cpu or waveforms.requires_grad or (torch.is_grad_enabled() and self.trainable):
+            return self._pooled(map(self._encoded, self._windows((waveforms, lengths))))
+        # Rounding to int8 magnifies a difference in the last bit, so a window gets the very operations it gets alone.
+        counts = lengths.clamp(min=1)[:, None]
+        clips = [(row[None, : int(count)].clone(), count) for row, count in zip(waveforms, counts, strict=True)]
+        windows = list(map_on_cores(self._windows, clips))
+        # Each thread has a gradient setting of its own.
+        encoded = iter(list(map_on_cores(torch.no_grad()(self._encoded), itertools.chain(*windows))))
+        features, frames = zip(*(self._pooled(itertools.islice(encoded, len(own))) for own in windows), strict=True)
+        return nn.utils.rnn.pad_sequence([clip[0].T for clip in features], batch_first=True).mT, torch.cat(frames)
+
+    def _windows(self, clips: tuple[Tensor, Tensor]) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Conditioned clips window by window: the samples, their lengths, and which clips reach that far."""
+        waveforms, lengths = clips[0].to(next(self.network.buffers()).dtype), clips[1]
+        if self.trim is not None:
+            waveforms, lengths = self.trim.compute(waveforms, lengths)
+            if waveforms.is_cpu:
+                waveforms = waveforms[:, : max(int(lengths.max()), 1)]
+        if self.volume is not None:
+            waveforms, lengths = self.volume.compute(waveforms, lengths)
+        return [
+            (window, (lengths - start).clamp(0, self.window), lengths.clamp(min=1) > start)
+            for window, start in zip(waveforms.split(self.window, 1), itertools.count(0, self.window))
+        ]
+
+    def _encoded(self, window: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        waveforms, lengths, reached = window
+        taps, frames = self.encode(waveforms, lengths)
+        frames = frames * reached
+        return torch.cat(taps, -1).mT if self.pooling == "none" else _moments(taps, frames), frames
+
+    def _pooled(self, windows: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+        parts, counts = zip(*windows, strict=True)
+        frames = torch.stack(counts, dim=1)
+        if self.pooling == "none":
+            return zero_padding(torch.cat(parts, -1), frames.sum(1)), frames.sum(1)
+        means, variances = torch.stack(parts, -1).unbind(1)
+        shares = (frames / frames.sum(1, keepdim=True))[:, None]
+        mean = (means * shares).sum(-1, keepdim=True)
+        if self.pooling == "mean":
+            return mean, torch.ones_like(counts[0])
+        variance = ((variances + (means - mean).square()) * shares).sum(-1, keepdim=True)
+        return torch.cat([mean, (variance + 1e-12).sqrt()], 1), torch.ones_like(counts[0])
+
+
+def _moments(taps: Sequence[Tensor], frames: Tensor) -> Tensor:
+    """The means above the variances over each clip's frames, `[B, 2, width]`, as two matrix products for each tap."""
+    shares = zero_padding((1 / frames.clamp(min=1))[:, None, None].expand(-1, 1, taps[0].shape[1]), frames)
+    shares = shares.to(taps[0].dtype)
+    moments = []
+    for tap in taps:
+        mean = shares.bmm(tap)
+        moments.append(torch.cat([mean, shares.bmm((tap - mean).square())], 1))
+    return torch.cat(moments, -1)

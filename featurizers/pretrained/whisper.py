@@ -1,0 +1,189 @@
+"""Whisper's encoder at a clip's own length.
+
+transformers' class insists on 30 s of input and takes three seconds to import, which is longer than predicting takes.
+So its checkpoints are read into the few layers below, and a test holds them equal to transformers' own.
+"""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.ops.masking import valid, zero_padding
+from mejaj.featurizers.options import checked_layers
+from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder
+from mejaj.featurizers.pretrained.frozen import checkpoint_file
+from mejaj.featurizers.spectral.mel import MelSpectrogram
+
+_HOP = 160
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    """A linear layer on the given tensors. A convolution's kernel becomes a row over consecutive frames."""
+    weight = weight.mT.flatten(1) if weight.ndim == 3 else weight
+    layer = nn.Linear(1, 1)
+    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
+    layer.out_features, layer.in_features = weight.shape
+    return layer
+
+
+class _Weights:
+    """The encoder's tensors in a transformers checkpoint, read as they are needed."""
+
+    def __init__(self, checkpoint: str) -> None:
+        self.file = safe_open(checkpoint_file(checkpoint, "model.safetensors"), "pt")
+        self.prefix = "model.encoder." if "model.encoder.conv1.weight" in set(self.file.keys()) else "encoder."
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.file.get_tensor(self.prefix + name).float()
+
+    def linear(self, name: str) -> nn.Linear:
+        return _linear(self[f"{name}.weight"], self[f"{name}.bias"])
+
+    def norm(self, name: str) -> nn.LayerNorm:
+        layer = nn.LayerNorm(len(self[f"{name}.weight"]))
+        layer.load_state_dict({part: self[f"{name}.{part}"] for part in ("weight", "bias")})
+        return layer
+
+
+class _Block(nn.Module):
+    """One pre-norm Transformer layer (Radford et al., 2022)."""
+
+    def __init__(self, weights: _Weights, name: str, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = weights.norm(f"{name}.self_attn_layer_norm")
+        query, value = (weights[f"{name}.self_attn.{part}_proj.bias"] for part in "qv")
+        self.qkv = _linear(
+            torch.cat([weights[f"{name}.self_attn.{part}_proj.weight"] for part in "qkv"]),
+            torch.cat([query, torch.zeros_like(query), value]),
+        )
+        self.merge = weights.linear(f"{name}.self_attn.out_proj")
+        self.hidden_norm = weights.norm(f"{name}.final_layer_norm")
+        self.expand = weights.linear(f"{name}.fc1")
+        self.contract = weights.linear(f"{name}.fc2")
+
+    def forward(self, states: Tensor, mask: Tensor | None, finish: bool) -> dict[str, Tensor]:
+        query, key, value = (
+            self.qkv(self.attention_norm(states)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        attended = nn.functional.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+        states = states + self.merge(attended)
+        hidden = nn.functional.gelu(self.expand(self.hidden_norm(states)))
+        return {"attention": attended, "hidden": hidden, "output": states + self.contract(hidden) if finish else states}
+
+
+def _neighbours(frames: Tensor, stride: int) -> Tensor:
+    """Each frame of `[B, frames, C]` beside the ones before and after it: a convolution's input, `[B, frames, 3C]`."""
+    return nn.functional.pad(frames, (0, 0, 1, 1)).unfold(1, 3, stride).mT.flatten(2).contiguous()
+
+
+class _Network(nn.Module):
+    def __init__(self, weights: _Weights, depth: int, heads: int) -> None:
+        super().__init__()
+        self.first, self.second = weights.linear("conv1"), weights.linear("conv2")
+        self.positions = nn.Parameter(weights["embed_positions.weight"])
+        self.blocks = nn.ModuleList(_Block(weights, f"layers.{index}", heads) for index in range(depth))
+
+    def embed(self, mel: Tensor, frames: Tensor) -> Tensor:
+        states = nn.functional.gelu(self.first(_neighbours(zero_padding(mel, frames).mT, 1)))
+        states = nn.functional.gelu(self.second(_neighbours(zero_padding(states.mT, frames).mT, 2)))
+        return states + self.positions[: states.shape[1]]
+
+    def stages(self, taps: Sequence[str]) -> list[list[str]]:
+        """The modules that bear on the taps, layer by layer. The last layer counts only as far as it is read."""
+        parts = [name for name, _ in self.blocks[0].named_children()]
+        layers = [[f"blocks.{index}.{part}" for part in parts] for index in range(len(self.blocks))]
+        last = max(parts.index({"attention": "qkv", "hidden": "expand", "output": "contract"}[tap]) for tap in taps)
+        return [["first", "second"], *layers[:-1], layers[-1][: last + 1]]
+
+
+class WhisperEncoder(SpeechEncoder):
+    """The middle layers of Whisper's encoder, run on each clip's own length instead of 30 s.
+
+    It takes 16 kHz audio and makes 50 frames a second.
+
+    Args:
+        checkpoint: A Hub id or folder in transformers' format, with one `model.safetensors`.
+        layers: The layers to read, from 1; by default from a quarter to a half of the depth. Later ones are not run.
+        taps: What to read in each: its `output`, the `attention` heads' result, or the `hidden` units of its
+            feed-forward block.
+        pooling: The statistics over time that make one vector for a clip; `none` keeps the frames.
+        trim_db: Cut leading and trailing audio this far below the loudest moment; `None` keeps it.
+        rms: Scale each clip to this level, so that volume does not matter; `None` keeps it.
+        precision: `int8` is twice as fast on an x86 CPU. Other devices, gradients and `tune` always use `float32`.
+        tune: Train low-rank adapters on the linear layers (`lora`) or the layers themselves (`full`).
+        lora_rank: The adapters' rank.
+        layer_decay: With `tune`, each layer learns this many times as fast as the one above it.
+        digest: If given, the pretrained weights must have this SHA-256. A saved model fills it in.
+    """
+
+    def __init__(
+        self,
+        *,
+        checkpoint: str = "openai/whisper-small",
+        layers: Sequence[PositiveInt] | None = None,
+        taps: Sequence[Literal["output", "attention", "hidden"]] = ("output",),
+        pooling: Literal["mean_std", "mean", "none"] = "mean_std",
+        trim_db: PositiveFloat | None = 30.0,
+        rms: PositiveFloat | None = 0.05,
+        precision: Literal["int8", "float32"] = "int8",
+        tune: Literal["none", "lora", "full"] = "none",
+        lora_rank: PositiveInt = 8,
+        layer_decay: PositiveFloat = 0.8,
+        digest: str | None = None,
+    ) -> None:
+        config = json.loads(checkpoint_file(checkpoint, "config.json").read_bytes())
+        if config.get("model_type") != "whisper":
+            raise FeaturizerError(f"'{checkpoint}' is not a Whisper model. For the wav2vec2 family use 'wav2vec2'.")
+        width = {"output": config["d_model"], "attention": config["d_model"], "hidden": config["encoder_ffn_dim"]}
+        if not taps or not set(taps) <= set(width):
+            raise FeaturizerError(f"taps must be some of {list(width)}, not {list(taps)}.")
+        layers = checked_layers(layers, config["encoder_layers"], checkpoint)
+        network = _Network(_Weights(checkpoint), layers[-1], config["encoder_attention_heads"])
+        super().__init__(
+            network,
+            {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in taps},
+            network.stages(taps),
+            checkpoint=checkpoint,
+            digest=digest,
+            pooling=pooling,
+            trim_db=trim_db,
+            rms=rms,
+            precision=precision,
+            tune=tune,
+            lora_rank=lora_rank,
+            layer_decay=layer_decay,
+        )
+        self.network: _Network
+        self.layers, self.taps = layers, list(dict.fromkeys(taps))
+        self.window = 2 * _HOP * config["max_source_positions"]
+        self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=_HOP, n_mels=config["num_mel_bins"])
+
+    def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""
+        power, _ = self.mel.compute(waveforms, lengths)
+        frames = (lengths // _HOP).clamp(min=1)
+        power = zero_padding(power[..., : max(waveforms.shape[1] // _HOP, 1)], frames)
+        floor = (power.amax((1, 2), keepdim=True) * 1e-8).clamp(min=1e-10)
+        return torch.maximum(power, floor).log() / (4 * math.log(10)) + 1, frames
+
+    def encode(self, waveforms: Tensor, lengths: Tensor) -> tuple[list[Tensor], Tensor]:
+        mel, frames = self.log_mel(waveforms, lengths)
+        states = self.network.embed(mel, frames)
+        frames = (frames + 1) // 2
+        unpadded = frames.is_cpu and int(frames.min()) == states.shape[1]
+        mask = None if unpadded else valid(frames, states.shape[1])[:, None, None]
+        read = []
+        for layer, block in enumerate(self.network.blocks, 1):
+            results = block(states, mask, finish=layer < self.layers[-1] or "output" in self.taps)
+            states = results["output"]
+            if layer in self.layers:
+                read += [results[tap] for tap in self.taps]
+        return read, frames

@@ -1,0 +1,1 @@
+"""Spectral featurizers: mel, MFCC, LPC, Morlet, chroma and pitch."""

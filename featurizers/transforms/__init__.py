@@ -1,0 +1,1 @@
+"""Waveform in, waveform out: conditioning, denoising and augmentation."""

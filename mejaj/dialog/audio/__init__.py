@@ -1,0 +1,1 @@
+"""The steps that listen to a call: who speaks when, the words and the laughs."""

@@ -1,0 +1,64 @@
+"""One speaker's audio at 16 kHz, kept on disk so that memory does not grow with the length of a call."""
+
+import threading
+from typing import IO
+
+import numpy as np
+import torch
+import xxhash
+
+from mejaj.core.errors import AudioError
+from mejaj.datamodules.files.decoding import Clip, pieces
+from mejaj.featurizers.ops.resampling import resample
+
+RATE = 16_000
+HOP = 128
+FRAME = HOP / RATE
+"""Seconds between two levels. The window of 256 samples and this hop are the ones that the paper's code trims with."""
+
+SILENCE = -100.0
+
+_WINDOW = 256
+_BAND = slice(2, 65)  # 125 Hz to 4 kHz: without an offset or mains hum, and no more than a telephone carries.
+_BLOCK = 8192 * HOP
+_PIECE = 120.0
+
+
+class Channel:
+    """Decodes a clip into `scratch`, an empty binary file. `levels` holds each frame's power in dB of full scale."""
+
+    def __init__(self, clip: Clip, scratch: IO[bytes]) -> None:
+        self._scratch, self._lock = scratch, threading.Lock()
+        digest = xxhash.xxh3_128()
+        for samples, rate in pieces(clip, _PIECE):
+            converted = resample(torch.from_numpy(samples), rate, RATE).contiguous().numpy()
+            scratch.write(converted.data)
+            digest.update(converted.data)
+        self.samples, self.digest = scratch.tell() // 4, digest.hexdigest()
+        if not self.samples:
+            raise AudioError(f"{clip} is empty. Check the recording.")
+        levels = np.concatenate([self._levels(first) for first in range(0, self.samples, _BLOCK)])
+        # Floating-point files are sometimes saved on the scale of integers.
+        self.levels = np.maximum(levels[: -(-self.samples // HOP)] - max(levels.max(), 0), SILENCE)
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / RATE
+
+    def _samples(self, first: int, count: int) -> torch.Tensor:
+        samples = np.zeros(count, np.float32)
+        with self._lock:
+            self._scratch.seek(4 * max(first, 0))
+            self._scratch.readinto(samples[max(-first, 0) :].data)  # type: ignore[attr-defined]
+        return torch.from_numpy(samples)
+
+    def _levels(self, first: int) -> np.ndarray:
+        count = min(_BLOCK, self.samples - first) + _WINDOW
+        frames = self._samples(first - HOP // 2, count).unfold(0, _WINDOW, HOP)[: _BLOCK // HOP]
+        window = torch.hann_window(_WINDOW)
+        power = torch.view_as_real(torch.fft.rfft(frames * window)[:, _BAND]).square().sum((1, 2))
+        return 10 * (power * 2 / _WINDOW / window.square().sum() + 1e-20).log10().numpy()
+
+    def read(self, first: int, last: int) -> torch.Tensor:
+        """The samples of the frames from `first` up to `last`, with silence beyond the recording's ends."""
+        return self._samples(first * HOP, (last - first) * HOP)

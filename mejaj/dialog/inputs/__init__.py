@@ -1,0 +1,1 @@
+"""From the files that a user gives to calls and transcripts."""

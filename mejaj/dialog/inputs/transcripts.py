@@ -1,0 +1,171 @@
+"""Timed transcripts in place of transcription: Praat TextGrids, Whisper's JSON, and tables."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from praatio import textgrid
+from praatio.utilities.errors import PraatioException
+
+from mejaj.core.errors import DataError, some
+from mejaj.core.files import read_text
+from mejaj.core.task import canonical
+from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, numbers, read_table
+from mejaj.dialog.records import LAUGH, Word
+
+SUFFIXES = (".textgrid", ".json", *TABLE_SUFFIXES)
+WORD_TIER = " - words"
+
+Transcript = dict[str | None, dict[str | None, list[Word]]]
+"""The words of each call's speakers. A name is None where the file gives none."""
+
+_LONGEST_CALL = 24 * 3600
+CALL_COLUMNS = {
+    "call": ("call", "call id", "conversation", "conversation id", "dialog", "dialogue", "session", "file", "filename"),
+    "speaker": ("speaker", "speaker id", "speaker name", "speaker role", "role", "participant", "channel"),
+}
+_COLUMNS = {
+    **CALL_COLUMNS,
+    "start": ("start", "start time", "begin", "begin time", "onset"),
+    "end": ("end", "end time", "stop", "offset"),
+    "text": ("text", "word", "words", "transcript", "transcription", "utterance"),
+}
+_UNIT = re.compile(r" (ms|milliseconds|s|secs?|seconds)$")
+_CLOCK = r"^(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)$"
+_LAUGH_MARK = re.compile(r"[\[(<{*]\s?(laugh(s|ing|ter)?|chuckl(es?|ing)|giggl(es?|ing))\s?/?[\])>}*]", re.IGNORECASE)
+_OTHER_MARK = re.compile(
+    r"[\[(<{]/?(unsure|unin|unk|unintelligible|inaudible(_speech)?|(vocalized-)?noise|sil(ence)?|blank_audio|music"
+    r"|cough(s|ing)?|sighs?|breath|crosstalk)/?[\])>}]",
+    re.IGNORECASE,
+)
+
+
+class NotATranscript(DataError):
+    """A table or JSON file that holds something else. In a folder it is passed over."""
+
+
+def _add(words: list[Word], start: Any, end: Any, text: Any, where: str) -> None:
+    """Append a timed text, with marks of laughter as our token and without a transcriber's other marks."""
+    clean = " ".join(_OTHER_MARK.sub(" ", _LAUGH_MARK.sub(f" {LAUGH} ", str(text))).split())
+    if not re.search(r"[^\s.,?!;:…-]", clean):
+        return
+    if not all(isinstance(time, int | float) and math.isfinite(time) for time in (start, end)):
+        raise DataError(
+            f"{where} has a text without a start and an end that can be read. Give both as h:mm:ss, or in seconds "
+            "with no unit and no thousands separator."
+        )
+    if not 0 <= start <= end:
+        raise DataError(f"{where} runs from {start:g} to {end:g}. Give a start of 0 or more, and an end after it.")
+    words.append(Word(round(float(start), 6), round(float(end), 6), clean))
+
+
+def _textgrid(path: Path) -> Transcript:
+    try:
+        grid = textgrid.openTextgrid(str(path), False, reportingMode="silence", duplicateNamesMode="rename")
+    except (PraatioException, ValueError, LookupError, AttributeError, TypeError) as error:
+        raise DataError(f"{path} cannot be read as a TextGrid ({error}). Save it from Praat as a text file.") from None
+    tiers = [tier for tier in grid.tiers if isinstance(tier, textgrid.IntervalTier)]
+    # Forced aligners, and this program, write `SPEAKER - words` beside other tiers.
+    tiers = [tier for tier in tiers if tier.name == "words" or tier.name.endswith(WORD_TIER)] or tiers
+    if len(tiers) > 2:
+        tiers = [tier for tier in tiers if tier.entries]
+    if len(tiers) not in (1, 2):
+        raise DataError(
+            f"{path} has {len(tiers)} tiers of intervals ({some([tier.name for tier in tiers])}). Keep one for each "
+            f"of the two speakers, or name theirs 'SPEAKER{WORD_TIER}'."
+        )
+    speakers: dict[str | None, list[Word]] = {}
+    for tier in tiers:
+        words = speakers[tier.name.removesuffix(WORD_TIER) if len(tiers) > 1 else None] = []
+        for start, end, text in tier.entries:
+            _add(words, start, end, text, f"{path}, tier {tier.name},")
+    return {None: speakers}
+
+
+def _whisper(path: Path) -> Transcript:
+    """The JSON of OpenAI's package or API, of WhisperX, or of transformers' pipeline."""
+    try:
+        result = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON ({error}). Save it again.") from None
+    lists = [result.get(key) for key in ("words", "segments", "chunks")] if isinstance(result, dict) else []
+    if not (lists := [items for items in lists if isinstance(items, list)]):
+        raise NotATranscript(f"{path} is not Whisper's JSON: it has no segments, words or chunks. Save it with times.")
+    speakers: dict[str | None, list[Word]] = {}
+    try:
+        for segment in next(filter(None, lists), []):
+            name = segment.get("speaker")
+            words = speakers.setdefault(None if name is None else str(name), [])
+            for item in segment.get("words") or [segment]:
+                start, end = item.get("timestamp") or (item.get("start"), item.get("end"))
+                # WhisperX leaves numbers untimed, and transformers the end of a word that the recording cuts off.
+                if start is None and item is not segment:
+                    start = max(segment["start"], words[-1].end if words else 0)
+                _add(words, start, start if end is None else end, item.get("word", item.get("text", "")), str(path))
+    except DataError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise DataError(f"{path} is not Whisper's JSON. Each segment needs a start, an end and a text.") from None
+    return {None: speakers or {None: []}}
+
+
+def _seconds(column: pd.Series, scale: float) -> pd.Series:
+    hours, minutes, seconds = (numbers(part) for _, part in column.astype("string").str.extract(_CLOCK).items())
+    return (hours.fillna(0) * 3600 + minutes * 60 + seconds).fillna(numbers(column) * scale)
+
+
+def find_columns(table: pd.DataFrame, wanted: dict[str, tuple[str, ...]]) -> dict[str, str]:
+    """For each key, the column that has the first of its names, in any case and with any unit of time."""
+    plain = {_UNIT.sub("", " ".join(re.findall(r"[^\W_]+", canonical(name)))): name for name in table.columns[::-1]}
+    found = {key: next((plain[name] for name in names if name in plain), None) for key, names in wanted.items()}
+    return {key: column for key, column in found.items() if column}
+
+
+def _table(path: Path) -> Transcript:
+    try:
+        table = read_table(path)
+    except DataError as error:
+        raise (NotATranscript if path.suffix.lower() == ".txt" else DataError)(str(error)) from None
+    columns = find_columns(table, _COLUMNS)
+    if missing := [name for name in ("start", "end", "text") if name not in columns]:
+        raise (NotATranscript if len(missing) > 1 else DataError)(
+            f"{path} has no column named {' or '.join(missing)}, only {some(list(table.columns))}. "
+            "A transcript has speaker, start, end and text, and call if it holds several."
+        )
+    starts, ends = (
+        _seconds(table[columns[key]], 0.001 if re.search(r"[\W_](ms|milliseconds)\W*$", columns[key].lower()) else 1)
+        for key in ("start", "end")
+    )
+    transcript: Transcript = {}
+    spellings: dict[str, str] = {}
+    for row, cells, start, end in zip(table.index, table.to_dict("records"), starts, ends, strict=True):
+        text, names = (
+            cells[columns["text"]],
+            {key: cells[columns[key]] for key in ("call", "speaker") if key in columns},
+        )
+        if empty := [key for key, name in names.items() if name is None]:
+            if text is None:
+                continue
+            raise DataError(f"{path}, row {row} names no {empty[0]}. Fill it in.")
+        call, speaker = (
+            spellings.setdefault(key + canonical(str(names[key])), str(names[key])) if key in names else None
+            for key in ("call", "speaker")
+        )
+        _add(transcript.setdefault(call, {}).setdefault(speaker, []), start, end, text or "", f"{path}, row {row}")
+    return transcript
+
+
+def read_transcript(path: Path) -> Transcript:
+    """The timed words or phrases in a file, by its suffix."""
+    transcript = {".textgrid": _textgrid, ".json": _whisper}.get(path.suffix.lower(), _table)(path)
+    words = [word for speakers in transcript.values() for own in speakers.values() for word in own]
+    paces = sorted((word.end - word.start) / len(word.text.split()) for word in words)
+    if words and (paces[len(paces) // 2] > 30 or max(word.end for word in words) > _LONGEST_CALL):
+        raise DataError(
+            f"The times in {path} are not seconds, or a call lasts over 24 hours. If they are milliseconds, name a "
+            "table's columns start_ms and end_ms."
+        )
+    return transcript

@@ -1,0 +1,1 @@
+"""Asking a language model, on this machine or on a server."""

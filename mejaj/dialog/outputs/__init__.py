@@ -1,0 +1,1 @@
+"""What a run over calls gives: tables, TextGrids and a report."""

@@ -1,0 +1,68 @@
+"""What a run over some calls finds, as tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from mejaj.dialog.records import Dialog
+from mejaj.dialog.turns.attributes import ATTRIBUTES, Norm, Speaker, group_of
+
+
+@dataclass
+class Analysis:
+    """The results. Each table is also a CSV file of its name in `path`, if there is one.
+
+    `failures` gives the reason for each call that was not analysed, and for each other thing that is missing.
+    """
+
+    dialogs: list[Dialog] = field(repr=False)
+    tables: dict[str, pd.DataFrame] = field(repr=False)
+    rater: str
+    failures: dict[str, str]
+    path: Path | None = None
+
+    @property
+    def responses(self) -> pd.DataFrame:
+        """One row for each response, in order."""
+        return self.tables["responses"]
+
+    @property
+    def speakers(self) -> pd.DataFrame:
+        """One row for each speaker, with their traits and attributes."""
+        return self.tables["speakers"]
+
+
+def response_table(dialogs: Sequence[Dialog]) -> pd.DataFrame:
+    rows = [
+        (dialog.name, dialog.speakers[one.speaker], one.start, one.end, one.text, one.type, one.emotion, one.sentiment)
+        for dialog in dialogs
+        for one in dialog.responses
+    ]
+    return pd.DataFrame(rows, columns=["call", "speaker", "start", "end", "text", "type", "emotion", "sentiment"])
+
+
+def laugh_table(dialogs: Sequence[Dialog]) -> pd.DataFrame:
+    rows = [
+        (dialog.name, speaker, *laugh)
+        for dialog in dialogs
+        for speaker, laughs in zip(dialog.speakers, dialog.laughs or (), strict=False)
+        for laugh in laughs
+    ]
+    return pd.DataFrame(rows, columns=["call", "speaker", "start", "end"])
+
+
+def attribute_table(speakers: Sequence[Speaker], norms: Mapping[str, Norm]) -> pd.DataFrame:
+    """The speakers' attributes, and the basic ones' groups."""
+    groups = {
+        f"{name}_group": [group_of(name, one.attributes[name], norm) if one.responses else None for one in speakers]
+        for name, norm in norms.items()
+    }
+    return pd.DataFrame([speaker.attributes for speaker in speakers], columns=list(ATTRIBUTES)).assign(**groups)
+
+
+def contribution_table(speakers: Sequence[Speaker], parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """What each attribute adds to each speaker's traits."""
+    table = pd.concat(parts, keys=[(one.call, one.name, "table1") for one in speakers])
+    return table.rename_axis(["call", "speaker", "rater", "attribute"]).reset_index()

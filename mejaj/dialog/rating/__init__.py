@@ -1,0 +1,1 @@
+"""From a speaker's attributes or words to traits, and their agreement with people's."""

@@ -1,0 +1,1 @@
+"""From timed words to responses, backchannels and each speaker's attributes."""

@@ -1,0 +1,1 @@
+"""Pages, plots and model cards, filled from `../templates`."""

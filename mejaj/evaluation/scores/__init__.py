@@ -1,0 +1,1 @@
+"""Scores, intervals and statistical tests."""

@@ -1,0 +1,147 @@
+"""Held-out predictions, and the tables made from them."""
+
+import csv
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mejaj.core.errors import some
+from mejaj.core.escaping import csv_text
+from mejaj.core.task import Task
+from mejaj.evaluation.scores.metrics import calibration, decide, intervals, overall, per_label, statistics, sums_by
+from mejaj.evaluation.scores.traits import Items, Levels
+
+_FEWEST_UNITS = 5
+_MOST_WITH_INTERVALS = 12
+
+
+@dataclass(frozen=True)
+class Results:
+    """One entry for each held-out clip in each repeat."""
+
+    task: Task
+    protocol: str
+    ids: list[str]
+    originals: np.ndarray
+    """False for an augmented copy of a clip, which only a paper's own split adds."""
+    folds: np.ndarray
+    repeats: np.ndarray
+    speakers: np.ndarray | None
+    units: np.ndarray
+    """What is resampled for the intervals; `unit_name` says what they are."""
+    unit_name: str
+    truth: np.ndarray
+    scores: np.ndarray
+    baseline: np.ndarray
+    """The constant scores `[labels]` of the trivial answer."""
+    members: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    rows: np.ndarray | None = None
+    """Each entry's row in the corpus."""
+    groups: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each entry's value in the metadata columns to give scores by."""
+    levels: Levels | None = None
+    items: Items | None = None
+    agreement: dict[str, Any] | None = None
+    """How well the data's raters agree, where it has several."""
+
+    def terms(self, scores: np.ndarray | None = None) -> np.ndarray:
+        """The statistics of the predictions, or of other scores for the same clips."""
+        given = self.scores if scores is None else np.broadcast_to(scores, self.scores.shape)
+        terms = statistics(self.task.kind, self.truth, given)
+        if self.levels is None:
+            return terms
+        # A constant answer calls every clip Low, however it lies beside each fold's own mean.
+        constant = scores is not None and scores.ndim == 1
+        return np.concatenate([terms, self.levels.terms(self.truth, given, constant)], axis=1)
+
+
+def _plain(scores: dict[str, np.ndarray], place: int | tuple[()] = ()) -> dict[str, float | None]:
+    return {name: None if np.isnan(value := values[place]) else float(value) for name, values in scores.items()}
+
+
+def scores_by(results: Results, groups: np.ndarray) -> dict[str, dict[str, Any]]:
+    """The headline scores and the number of clips of each group."""
+    names, sums = sums_by(groups, results.terms())
+    scores = overall(results.task.kind, sums)
+    return {str(name): {"clips": int(sums[place, 0, 0]), **_plain(scores, place)} for place, name in enumerate(names)}
+
+
+def _by_column(results: Results, groups: np.ndarray, seed: int) -> dict[str, dict[str, Any]]:
+    """`scores_by`, with intervals if the groups are few, for each that has enough units."""
+    found, terms = scores_by(results, groups), results.terms()
+    for name, entry in found.items() if len(found) <= _MOST_WITH_INTERVALS else ():
+        own = groups == name
+        sums = sums_by(results.units[own], terms[own])[1]
+        entry["intervals"] = intervals(results.task.kind, sums, seed) if len(sums) >= _FEWEST_UNITS else None
+    return found
+
+
+def measure(results: Results, seed: int = 0) -> dict[str, Any]:
+    """The content of `metrics.json`. Scores are over all held-out clips together."""
+    kind, terms = results.task.kind, results.terms()
+    unit_sums, unit_name = sums_by(results.units, terms)[1], results.unit_name
+    if len(unit_sums) < 2:
+        unit_sums, unit_name = terms, "clip"
+
+    def headline(terms: np.ndarray) -> dict[str, float | None]:
+        return _plain(overall(kind, terms.sum(0)))
+
+    def detail(terms: np.ndarray) -> dict[str, dict[str, float | None]]:
+        scores = per_label(kind, terms.sum(0))
+        return {label: _plain(scores, place) for place, label in enumerate(results.task.labels)}
+
+    cautions = []
+    if len(unit_sums) < _FEWEST_UNITS:
+        cautions.append(f"The intervals rest on only {len(unit_sums)} {unit_name}(s), so they are too narrow.")
+    if kind == "classes" and (absent := np.delete(results.task.labels, results.truth)).size:
+        cautions.append(f"No held-out clip is labelled {some(absent.tolist())}, so UAR leaves that out.")
+    members = {name: results.terms(scores) for name, scores in results.members.items()}
+    return {
+        "protocol": results.protocol,
+        "task": kind,
+        "labels": list(results.task.labels),
+        "clips": len(set(results.ids)),
+        "scores": headline(terms),
+        "clean_scores": None if results.originals.all() else headline(terms[results.originals]),
+        "intervals": intervals(kind, unit_sums, seed),
+        "resampled": {"unit": unit_name, "count": len(unit_sums)},
+        "baseline": headline(results.terms(results.baseline)),
+        "calibration_error": calibration(results.truth, results.scores)[0] if kind == "classes" else None,
+        "agreement": results.agreement,
+        "items": results.items and results.items.accuracies(),
+        "per_label": detail(terms),
+        "baseline_per_label": detail(results.terms(results.baseline)),
+        "per_column": {name: _by_column(results, groups, seed) for name, groups in results.groups.items()},
+        "per_fold": scores_by(results, results.folds),
+        "members": {name: headline(own) for name, own in members.items()},
+        "members_per_label": {name: detail(own) for name, own in members.items()},
+        "curves": [],
+        "notes": [*results.notes, *cautions],
+        "world_size": 1,
+    }
+
+
+def write_predictions(results: Results, path: Path) -> None:
+    """Write `predictions.csv`."""
+    kind, labels = results.task.kind, results.task.labels
+    guess, scores = decide(kind, results.scores), results.scores.astype(np.float32)
+    speakers = [""] * len(results.ids) if results.speakers is None else results.speakers
+    columns: list[tuple[str, Any]] = [("id", results.ids), ("fold", results.folds), ("speaker", speakers)]
+    if results.repeats.any():
+        columns.insert(1, ("repeat", results.repeats))
+    if kind == "classes":
+        columns += [("label", [labels[i] for i in results.truth]), ("prediction", [labels[i] for i in guess])]
+    else:
+        truth, guess = (results.truth, scores) if kind == "regression" else (results.truth.astype(int), guess)
+        for place, label in enumerate(labels):
+            columns += [(label, truth[:, place]), (f"{label}_prediction", guess[:, place])]
+    if kind != "regression":
+        columns += [(f"p_{label}", scores[:, place]) for place, label in enumerate(labels)]
+    if results.unit_name != "speaker" and len(set(results.units)) < len(set(results.ids)):
+        columns.append(("unit", results.units))  # Clips of one group or song share a number.
+    names, values = zip(*columns, strict=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(csv_text, row) for row in (names, *zip(*values, strict=True)))

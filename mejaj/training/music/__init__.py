@@ -1,0 +1,1 @@
+"""The music paper's runs: songs, the VAE and the grid."""

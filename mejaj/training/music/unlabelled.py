@@ -1,0 +1,76 @@
+"""The run of a recipe with no network: a VAE alone, on music without labels."""
+
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+
+from mejaj.core.errors import DataError
+from mejaj.core.schema import Recipe
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.manifest.sources import Data
+from mejaj.datamodules.music.grams import CodeSet, GramSet, unlabelled_songs
+from mejaj.datamodules.splits import Fold, Split, assign, natural_units
+from mejaj.evaluation.scores.metrics import RESAMPLES, sums_by
+from mejaj.training.cross_validation import Outcome
+from mejaj.training.finetune import Origin
+from mejaj.training.job import Job
+from mejaj.training.music.autoencoding import fit_vae
+from mejaj.training.plan import Plan
+
+
+class UnlabelledPlan(Plan):
+    """Songs, of which the share `validation` is held out to score the reconstruction."""
+
+    @classmethod
+    def make(cls, recipe: Recipe, name: str, data: Sequence[Data]) -> Self:
+        assert recipe.featurizer
+        corpus = unlabelled_songs(data, recipe.featurizer.build(), recipe)
+        (by, units), rows = natural_units(corpus), np.arange(len(corpus))
+        held = assign(corpus, rows, units, [1 - recipe.validation, recipe.validation], recipe.seed) == 1
+        if (~held).sum() < 2 or not held.any():
+            raise DataError("A VAE needs at least three different songs: one is held out to score it. Add more.")
+        protocol = f"reconstruction of MFCC-grams, holdout by {by}"
+        return cls(recipe, name, corpus, Split(protocol, [Fold(rows[~held], rows[held])], units))
+
+    def feature_sets(self, origin: Origin | None) -> dict[str, FeatureSet]:
+        assert self.recipe.featurizer
+        with torch.random.fork_rng():
+            torch.manual_seed(self.recipe.seed)
+            return {"vae": CodeSet(self.corpus, self.recipe.featurizer.build())}
+
+
+def train_alone(plan: Plan, features: dict[str, FeatureSet], job: Job) -> Outcome:
+    """Train the VAE, and set its error on the held-out songs beside that of their own mean gram."""
+    from mejaj.zoo.modules.vae import code_model, squared_errors
+
+    source, (fold,) = features["vae"], plan.split.folds
+    assert isinstance(source, CodeSet)
+    training, held = GramSet(source.grams, fold.train), GramSet(source.grams, fold.test)
+    featurizer, history = fit_vae(source.featurizer, training, plan.recipe, job, "fold-0")
+    mean = functools.reduce(torch.add, (grams.sum(0) for grams in held.in_order(source.device))) / len(held)
+    errors = squared_errors(featurizer.to(source.device).network, held.in_order(source.device), mean).cpu().numpy()
+    sums = sums_by(plan.split.units[held.rows], np.column_stack([errors, np.ones(len(held))]))[1]
+    draws = np.random.default_rng(job.seed).multinomial(len(sums), [1 / len(sums)] * len(sums), RESAMPLES) @ sums
+    ours, trivial = np.sqrt(errors.mean(0)).tolist()
+    notes = [
+        *plan.corpus.notes,
+        f"The VAE heard {len(training)} segments of {len(fold.train)} recordings, and not the {len(fold.test)} that "
+        "are scored. The baseline is the mean gram of the scored ones, which is hard to beat when they are few.",
+    ]
+    metrics = {
+        "protocol": plan.split.protocol,
+        "task": "reconstruction",
+        "labels": list(featurizer.columns),
+        "clips": len(fold.test),
+        "scores": {"rmse": ours},
+        "intervals": {"rmse": np.percentile(np.sqrt(draws[:, 0] / draws[:, 2]), [2.5, 97.5]).tolist()},
+        "resampled": {"unit": natural_units(plan.corpus)[0], "count": len(sums)},
+        "baseline": {"rmse": trivial},
+        "held_out": [plan.corpus.ids[row] for row in fold.test],
+        "curves": [{"vae": history}],
+        "notes": notes,
+    }
+    return Outcome(code_model(featurizer), None, metrics)

@@ -1,0 +1,166 @@
+"""Scoring held-out rows, and the run folder."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mejaj.core.errors import ModelError
+from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.distributed import gathered
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.loaders import make_loader
+from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.splits import Split, natural_units
+from mejaj.evaluation.reports.card import credit_lines
+from mejaj.evaluation.reports.report import report_page
+from mejaj.evaluation.scores.groups import groups_of
+from mejaj.evaluation.scores.metrics import trivial_scores
+from mejaj.evaluation.scores.results import Results, write_predictions
+from mejaj.evaluation.scores.traits import agreement_of, items_of, levels_of
+from mejaj.featurizers.ops.masking import valid
+from mejaj.zoo.model import Model
+from mejaj.zoo.networks.items import ItemNetwork
+from mejaj.zoo.predictor import Predictor
+from mejaj.zoo.storage.loading import load
+from mejaj.zoo.vote import SoftVote
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `train` or `evaluate` gave. It can stand wherever its folder's path can."""
+
+    path: Path | None
+    metrics: dict[str, Any]
+    """The content of `metrics.json`."""
+    trained: Predictor | None = field(default=None, repr=False)
+
+    @cached_property
+    def model(self) -> Predictor | None:
+        """The model that was saved or evaluated, if any."""
+        if self.trained is None and self.path and (self.path / "model").is_dir():
+            return load(self.path)
+        return self.trained
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return self.metrics["scores"]
+
+    def __fspath__(self) -> str:
+        if self.path is None:
+            raise ModelError("This evaluation wrote no folder. Give it one with out=.")
+        return str(self.path)
+
+
+@torch.no_grad()
+def _each_row(
+    compute: Callable[[Batch], Tensor], model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray, copy: int
+) -> np.ndarray:
+    """What `compute` gives for some rows, in their order. Under DDP the ranks share them, and each gets it all."""
+    values, order = [], []
+    for batch in make_loader(features, rows, np.zeros(len(features[0].corpus), int), copy=copy):
+        if batch.weight:
+            order.append(batch.rows.numpy())
+            values.append(compute(batch.to(model.device)).cpu().numpy())
+    values, order = ([part for own in gathered(parts) for part in own] for parts in (values, order))
+    found = np.concatenate(order)
+    ranks = np.argsort(found)
+    return np.concatenate(values)[ranks[np.searchsorted(found, rows, sorter=ranks)]].astype(float)
+
+
+def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray, copy: int = 0) -> np.ndarray:
+    """`[rows, labels, 1 + members]`: the model's scores, followed by each member's if it is a vote."""
+
+    def compute(batch: Batch) -> Tensor:
+        if isinstance(model, SoftVote):
+            members = model.member_scores(batch)
+            return torch.cat([model.combine(members)[..., None], members], -1)
+        return model.scores(batch)[..., None]
+
+    return _each_row(compute, model, features, rows, copy)
+
+
+def score_items(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray) -> dict[str, Tensor]:
+    """For each questionnaire item that the model has, `[rows, 3]`: its decision, its High frames, and all frames."""
+    if not (isinstance(model, Model) and isinstance(network := model.network, ItemNetwork)):
+        return {}
+
+    def compute(batch: Batch) -> Tensor:
+        logits, frames = network.frame_logits(*model.scaled(batch))
+        high = ((logits > 0) & valid(frames, logits.shape[-1])[:, None]).sum(-1)
+        return torch.stack(
+            [(network.clip_logits(logits, frames) > 0).long(), high, frames[:, None].expand_as(high)], -1
+        )
+
+    found = torch.from_numpy(_each_row(compute, model, features, rows, 0))
+    return dict(zip(network.key.items, found.unbind(1), strict=True))
+
+
+def collect(
+    corpus: Corpus,
+    split: Split,
+    scores: Sequence[np.ndarray],
+    members: Sequence[str],
+    notes: list[str],
+    items: Sequence[Mapping[str, Tensor]] = (),
+) -> Results:
+    """Join the folds' `score_rows`, stacked over the test copies, in the corpus's order; and their `score_items`."""
+    joined = np.concatenate(scores, axis=1)
+    count = len(joined)
+    tested = np.concatenate([fold.test for fold in split.folds])
+    sizes, per_repeat = [len(fold.test) for fold in split.folds], sum(not fold.repeat for fold in split.folds)
+    repeats, folds = np.divmod(np.repeat(np.arange(len(sizes)), sizes), per_repeat)
+    order = np.lexsort((tested, repeats))
+    rows, copies = np.tile(tested[order], count), np.repeat(np.arange(count), len(order))
+    joined = np.concatenate(joined[:, order])
+    trained = np.concatenate([fold.train for fold in split.folds])
+    speakers = corpus.column("speaker")
+    unit_name, units = natural_units(corpus)
+    return Results(
+        task=corpus.task,
+        protocol=split.protocol + (", with augmented test copies" if count > 1 else ""),
+        ids=[corpus.ids[row] + (f"#copy{copy}" if copy else "") for row, copy in zip(rows, copies, strict=True)],
+        originals=copies == 0,
+        folds=np.tile(folds[order], count),
+        repeats=np.tile(repeats[order], count),
+        speakers=None if speakers is None else speakers[rows],
+        units=units[rows],
+        unit_name=unit_name or ("recording" if corpus.spoken else "text"),
+        truth=corpus.targets[rows],
+        scores=joined[..., 0],
+        baseline=trivial_scores(corpus.task.kind, corpus.targets[trained], len(corpus.task.labels)),
+        members={name: joined[..., place] for place, name in enumerate(members, 1)},
+        notes=list(dict.fromkeys([*corpus.notes, *notes])),
+        rows=rows,
+        groups=groups_of(corpus, rows),
+        levels=levels_of(corpus, split.folds, rows, np.tile(np.repeat(np.arange(len(sizes)), sizes)[order], count)),
+        items=items_of(corpus, split.folds, items),
+        agreement=agreement_of(corpus, np.unique(rows)),
+    )
+
+
+def credits_of(corpus: Corpus) -> list[str]:
+    """A line for each known corpus among the data."""
+    return credit_lines(source.corpus for source in corpus.sources if source.corpus)
+
+
+def write_results(
+    folder: Path,
+    results: Results,
+    metrics: dict[str, Any],
+    title: str,
+    corpus: Corpus,
+    sections: Sequence[tuple[str, str]] = (),
+) -> None:
+    """Write `predictions.csv`, `metrics.json` and `report.html`, which ends with `sections` (heading, escaped HTML)."""
+    write_predictions(results, folder / "predictions.csv")
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    title = f"{title} on {', '.join(source.name for source in corpus.sources)}"
+    page = report_page(results, metrics, title, credits_of(corpus), sections)
+    (folder / "report.html").write_text(page, encoding="utf-8")

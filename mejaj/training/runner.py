@@ -1,0 +1,102 @@
+"""A plan's run on each rank: claiming the folder, training, and writing the results."""
+
+import json
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from mejaj.core.console import progress, say
+from mejaj.core.errors import DataError, some
+from mejaj.core.recipes import dump_recipe
+from mejaj.core.schema import Recipe
+from mejaj.datamodules.distributed import from_first, gathered, rank, world_size
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.manifest.sources import Data
+from mejaj.evaluation.reports.card import model_card
+from mejaj.evaluation.reports.pages import render
+from mejaj.evaluation.scores.contrasts import contrast_sections
+from mejaj.training.cross_validation import Outcome, cross_validate
+from mejaj.training.devices import Devices
+from mejaj.training.finetune import Origin
+from mejaj.training.job import Job
+from mejaj.training.loggers import tracker_for
+from mejaj.training.music.songs import song_sections
+from mejaj.training.music.unlabelled import UnlabelledPlan, train_alone
+from mejaj.training.plan import Plan
+from mejaj.training.results import Run, write_results
+from mejaj.training.workspace import METRICS, Workspace
+
+
+def _write(plan: Plan, origin: Origin | None, outcome: Outcome, folder: Path) -> None:
+    recipe, corpus, metrics = plan.recipe, plan.corpus, outcome.metrics
+    if outcome.model is not None:
+        card = model_card(outcome.model, corpus, metrics, recipe.description, origin.parent if origin else None)
+        outcome.model.save(folder / "model", card)
+    addresses = [source.address for source in corpus.sources]
+    resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})
+    (folder / "recipe.yaml").write_text(dump_recipe(resolved), encoding="utf-8")
+    if outcome.results:
+        sections = contrast_sections(metrics) + song_sections(recipe, corpus, outcome.model)
+        write_results(folder, outcome.results, metrics, plan.name, corpus, sections)
+    else:
+        template = "vae.html.jinja" if recipe.unlabelled() else "unscored.html.jinja"
+        page = render(template, title=plan.name, fitted=len(corpus), **metrics)
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        (folder / METRICS).write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _train(
+    plan: Plan, features: dict[str, FeatureSet], origin: Origin | None, workspace: Workspace, devices: Devices
+) -> Run:
+    recipe = plan.recipe
+    with tracker_for(recipe, workspace) as tracker:
+        for source in features.values():
+            source.prepare()
+        epochs = len(plan.stages()) * sum(member.epochs for member in recipe.learners().values())
+        with progress("Training (epochs)", epochs) as advance:
+            work = train_alone if recipe.unlabelled() else cross_validate
+            outcome = work(plan, features, Job(workspace, devices, tracker, advance, recipe.seed, origin))
+        outcome.metrics.update(world_size=world_size(), fingerprint=workspace.fingerprint)
+        say(*outcome.metrics["notes"])
+        if not rank():
+            workspace.publish(partial(_write, plan, origin, outcome))
+            tracker.report(outcome.results, outcome.metrics, workspace.out / "model")
+    return Run(workspace.out, outcome.metrics, outcome.model)
+
+
+def _finished(out: Path) -> Run:
+    return Run(out, json.loads((out / METRICS).read_bytes()))
+
+
+def _on_rank(plan: Plan, out: Path | None, devices: Devices, origin: Origin | None = None) -> Run:
+    if plan.recipe.source:
+        origin = origin or Origin(plan.recipe.source)
+        origin.check(plan.recipe)
+    features = plan.feature_sets(origin)
+    fingerprint = plan.fingerprint(features, origin)
+    if len(set(gathered(fingerprint))) > 1:
+        raise DataError("The nodes do not have the same recipe, data and version. Give each the same.")
+    workspace = from_first(lambda: Workspace(out, fingerprint) if out else Workspace.default(plan.name, fingerprint))
+    with nullcontext() if rank() else workspace.claimed():
+        if from_first(workspace.finished):
+            return from_first(lambda: _finished(workspace.out))
+        return _train(plan, features, origin, workspace, devices)
+
+
+def _in_spawned_rank(plan: Plan, out: Path | None, devices: Devices) -> Path:
+    """Only the folder goes back, for Lightning returns results through a pipe that a large one would block."""
+    return Path(_on_rank(plan, out, devices))
+
+
+def run_recipe(
+    recipe: Recipe, name: str, data: Sequence[Data], out: Path | None, devices: Devices, origin: Origin | None = None
+) -> Run:
+    """Check everything, then do the run or continue it. `origin` is the recipe's `source`, if it is loaded already."""
+    devices.check()
+    plan = (UnlabelledPlan if recipe.unlabelled() else Plan).make(recipe, name, data)
+    say(f"{len(plan.corpus)} clips; {plan.corpus.task.kind}: {some(plan.corpus.task.labels)}; {plan.split.protocol}")
+    if devices.spawns:
+        return _finished(devices.run(partial(_in_spawned_rank, plan, out, devices)))
+    # Under a launcher a rank knows its GPU only once it has started, so it loads the source again.
+    return devices.run(partial(_on_rank, plan, out, devices, None if devices.launcher else origin))

@@ -1,0 +1,134 @@
+"""One LightningModule's epochs on a Trainer: on every device, stopped early, logged, and continued after a kill."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.strategies import DDPStrategy
+
+from mejaj.core.errors import RecipeError
+from mejaj.core.schema import Training
+from mejaj.datamodules.distributed import from_first, gathered, rank
+from mejaj.training.devices import quiet_lightning
+from mejaj.training.job import Job
+from mejaj.training.loggers import History
+from mejaj.training.workspace import Workspace
+from mejaj.zoo.modules.base import cpu_state
+from mejaj.zoo.modules.supervised import Supervised
+
+
+class _Epochs(lightning.Callback):
+    """Keeps each epoch's logged values. With `patience`, stops on a stalled validation loss and restores the best."""
+
+    def __init__(self, job: Job, patience: int | None, log: Callable[[History], None]) -> None:
+        self.job, self.patience, self.log_history = job, patience, log
+        self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
+        self.epochs = 0
+        self.history: History = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "epochs": self.epochs, "history": self.history}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.best, self.epochs, self.history = state["best"], state["epochs"], state["history"]
+        self.job.advance(self.epochs)
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        # A ridge start is a model in its own right, which an epoch must beat to be kept.
+        if self.patience and not self.epochs and isinstance(module, Supervised) and module.ridge_head():
+            self.best = gathered(module.mean_loss(trainer.val_dataloaders or ()))[0], 0, cpu_state(module)
+            self.history["start_val_loss"] = [round(self.best[0], 5)]
+        # An epoch draws the same numbers whether or not the process ran the epochs before it.
+        torch.manual_seed(int(np.random.SeedSequence([self.job.seed, self.epochs, rank()]).generate_state(1)[0]))
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        self.job.advance()
+        self.epochs += 1
+        if not trainer.callback_metrics["train_loss"].isfinite():
+            raise RecipeError("Training diverged: the loss is not finite. Lower lr.")
+        for name, value in trainer.callback_metrics.items():
+            self.history.setdefault(name, []).append(round(float(value), 5))
+        self.log_history(self.history)
+        if self.patience:
+            loss = float(trainer.callback_metrics["val_loss"])
+            if self.best is None or loss < self.best[0]:
+                self.best = loss, self.epochs, cpu_state(module)
+            trainer.should_stop = self.epochs - self.best[1] >= self.patience
+
+    def on_train_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        self.job.advance((trainer.max_epochs or 0) - self.epochs)
+        if self.best:
+            module.load_state_dict(self.best[2])
+
+
+class _EachEpoch(lightning.pytorch.callbacks.Checkpoint):
+    """Asks for a checkpoint after each epoch but the last."""
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
+        if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
+            trainer.save_checkpoint("epoch", weights_only=False)
+
+
+class _Checkpoints(CheckpointIO):
+    """Keeps Lightning's latest checkpoint in the workspace, which other nodes need not see."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.workspace, self.name = workspace, name
+        self.last = workspace.load(name)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        self.workspace.save(self.name, checkpoint)
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        last, self.last = self.last, None
+        return last or {}
+
+    def remove_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        self.workspace.discard(self.name)
+
+
+def run_epochs(
+    module: lightning.LightningModule, data: Any, training: Training, job: Job, stage: str, member: str
+) -> History:
+    """Train a module that logs `train_loss`, or give it the weights that it reached in an earlier process.
+
+    Args:
+        module: It ends with the same weights on every rank.
+        data: A LightningDataModule, or a DataLoader to train on.
+        training: The recipe's keys for the Trainer.
+        job: The run.
+        stage: A name for the fold or other stage, such as `fold-0`.
+        member: A name for the module within the stage.
+    """
+    name = f"{stage}.{member}"
+    done: dict[str, Any] | None = job.workspace.load(f"{name}.done")
+    if done is None:
+        epochs = _Epochs(job, training.patience, lambda history: job.tracker.log(stage, member, history))
+        checkpoints = _Checkpoints(job.workspace, f"{name}.epoch")
+        with quiet_lightning(), torch.random.fork_rng():
+            options = job.devices.options(DDPStrategy, find_unused_parameters=True)
+            options["plugins"].append(checkpoints)
+            lightning.Trainer(
+                **options,
+                max_epochs=training.epochs,
+                precision=training.precision,
+                accumulate_grad_batches=training.accumulate,
+                callbacks=[epochs, _EachEpoch()],
+                limit_val_batches=None if training.patience else 0,
+                num_sanity_val_steps=0,
+                logger=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                default_root_dir=job.workspace.folder,
+            ).fit(module, data, ckpt_path=checkpoints.name if checkpoints.last else None)
+        done = from_first(lambda: dict[str, Any](state=cpu_state(module), history=epochs.history))
+        job.workspace.save(f"{name}.done", done)
+        checkpoints.remove_checkpoint(name)
+    else:
+        job.advance(training.epochs)
+    module.load_state_dict(done["state"])
+    return done["history"]

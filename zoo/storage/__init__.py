@@ -1,0 +1,1 @@
+"""Model folders: their configs and cards, saving, loading and the Hub."""
