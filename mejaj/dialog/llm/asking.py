@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
 
 from mejaj.core.console import progress
 from mejaj.core.task import canonical
 from mejaj.dialog.cache import Memo
+from mejaj.dialog.llm.chat import Chat, NoAnswer
+from mejaj.dialog.llm.endpoint import Endpoint
 from mejaj.dialog.llm.prompts import Question
 from mejaj.dialog.settings import Llm
 
@@ -17,21 +18,6 @@ Answer = dict[str, str]
 
 _LONGEST_REPLY = 20_000
 _HOPELESS = 10
-
-
-class NoAnswer(Exception):
-    """A question went unanswered. If that is `final`, no other will fare better."""
-
-    def __init__(self, reason: str, *, final: bool = False) -> None:
-        super().__init__(reason)
-        self.final = final
-
-
-class Chat(Protocol):
-    identity: object
-    """What tells this model's answers from another's of the same name."""
-
-    def reply(self, question: Question, attempt: int) -> str: ...
 
 
 def parse(reply: str, question: Question) -> Answer | None:
@@ -59,11 +45,9 @@ class Asker:
         self.settings, self.failures = settings, Counter[str]()
         self.chat: Chat
         if settings.backend == "openai":
-            from mejaj.dialog.llm.endpoint import Endpoint
-
             self.chat = Endpoint(settings)
         else:
-            from mejaj.dialog.llm.local import LocalLlm
+            from mejaj.dialog.llm.local import LocalLlm  # It needs torch.
 
             self.chat = LocalLlm(settings)
         self._memo = Memo("answers", settings.model, self.chat.identity, settings.temperature, settings.structured)

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from mejaj.core.errors import MejajError, RecipeError
-from mejaj.dialog.llm.asking import NoAnswer
+from mejaj.dialog.llm.chat import NoAnswer
 from mejaj.dialog.llm.prompts import Question
 from mejaj.dialog.settings import Llm
 

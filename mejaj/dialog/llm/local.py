@@ -10,7 +10,7 @@ import torch
 import xxhash
 
 from mejaj.core.errors import ModelError
-from mejaj.dialog.llm.asking import NoAnswer
+from mejaj.dialog.llm.chat import NoAnswer
 from mejaj.dialog.llm.prompts import Question
 from mejaj.dialog.pretrained import load_pretrained, read_config
 from mejaj.dialog.settings import Llm
