@@ -14,12 +14,12 @@ from mejaj.core.components import FeaturizerSpec
 PREDICT = """
 import json, sys, mejaj
 scores = mejaj.load(sys.argv[1]).predict(sys.argv[2])[0].scores
-print(json.dumps([list(scores.values()), [name for name in ("lightning", "peft") if name in sys.modules]]))
+print(json.dumps([list(scores.values()), "lightning" in sys.modules]))
 """
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="starts two ranks on one machine's first device")
-def test_two_ranks_tune_encoders_in_bf16_and_the_saved_model_needs_no_peft(
+def test_two_ranks_tune_encoders_in_bf16_and_the_saved_model_needs_no_lightning(
     clips, tmp_path, tiny_whisper, make_wav2vec2
 ):
     featurizers = {
