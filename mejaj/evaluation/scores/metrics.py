@@ -7,8 +7,8 @@ speakers cost one matrix product.
 import numpy as np
 
 from mejaj.core.task import TaskKind
+from mejaj.evaluation.scores.bootstrap import bootstrap, interval
 
-RESAMPLES = 1000
 CALIBRATION_BINS = 15
 
 HEADLINE: dict[TaskKind, tuple[str, ...]] = {
@@ -105,13 +105,8 @@ def overall(kind: TaskKind, sums: np.ndarray) -> dict[str, np.ndarray]:
 
 def intervals(kind: TaskKind, unit_sums: np.ndarray, seed: int) -> dict[str, list[float]]:
     """95% percentile intervals, from drawing whole units (speakers) with replacement."""
-    random, count = np.random.default_rng(seed), len(unit_sums)
-    flat = unit_sums.reshape(count, -1)
-    draws = np.stack(
-        [np.bincount(random.integers(count, size=count), minlength=count) @ flat for _ in range(RESAMPLES)]
-    )
-    scores = overall(kind, draws.reshape(RESAMPLES, *unit_sums.shape[1:]))
-    return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in scores.items()}
+    scores = overall(kind, np.concatenate([*bootstrap(unit_sums, np.random.default_rng(seed))]))
+    return {name: interval(values) for name, values in scores.items()}
 
 
 def calibration(truth: np.ndarray, scores: np.ndarray) -> tuple[float, list[dict[str, float]]]:

@@ -2,12 +2,13 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from mejaj.core.task import TaskKind
+from mejaj.evaluation.scores.bootstrap import bootstrap, interval, weighted_sums
 from mejaj.evaluation.scores.metrics import overall
 
 Correction = Literal["holm", "bonferroni", "fdr_bh", "none"]
@@ -16,7 +17,6 @@ ALPHA = 0.05
 FEWEST_FOLDS = 3
 
 _DRAWS = 9999
-_VALUES_AT_ONCE = 1 << 22
 
 
 def holm(chances: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -62,14 +62,6 @@ def fold_tests(samples: Sequence[np.ndarray], correction: Correction) -> dict[st
     }
 
 
-def _weighted_sums(draw: Callable[[int], np.ndarray], count: int, sums: np.ndarray) -> Iterator[np.ndarray]:
-    """`[draws, runs, terms, labels]`, some draws at a time, from weights `[draws, units]` on the units' sums."""
-    flat = sums.reshape(len(sums), -1)
-    step = max(_VALUES_AT_ONCE // max(flat.shape), 1)
-    for start in range(0, count, step):
-        yield (draw(min(step, count - start)) @ flat).reshape(-1, *sums.shape[1:])
-
-
 def paired_tests(kind: TaskKind, metric: str, sums: np.ndarray, seed: int = 0) -> list[dict[str, Any]]:
     """For each pair of runs, from `sums[units, runs, terms, labels]`: their difference, its interval and its p-value.
 
@@ -83,10 +75,6 @@ def paired_tests(kind: TaskKind, metric: str, sums: np.ndarray, seed: int = 0) -
     def score(values: np.ndarray) -> np.ndarray:
         return overall(kind, values)[metric]
 
-    def resample(count: int) -> np.ndarray:
-        places = random.integers(units, size=(count, units)) + units * np.arange(count)[:, None]
-        return np.bincount(places.ravel(), minlength=count * units).reshape(count, units)
-
     # Holm's correction multiplies the least p-value by the number of pairs, so many pairs need more draws.
     draws = max(_DRAWS, int(2 * len(pairs) / ALPHA))
     exact = units < draws.bit_length()
@@ -96,18 +84,18 @@ def paired_tests(kind: TaskKind, metric: str, sums: np.ndarray, seed: int = 0) -
         return np.array(list(itertools.islice(every, count))) if exact else random.integers(2, size=(count, units))
 
     observed, extreme, swaps = score(totals), np.zeros(len(pairs)), 2**units if exact else draws
-    for moved in _weighted_sums(swap, swaps, sums):
+    for moved in weighted_sums(swap, swaps, sums):
         for place, (first, second) in enumerate(pairs):
             change = moved[:, second] - moved[:, first]
             gaps = score(totals[first] + change) - score(totals[second] - change)
             extreme[place] += np.sum(np.abs(gaps) >= abs(observed[first] - observed[second]) - 1e-9)
     chances = extreme / swaps if exact else (extreme + 1) / (swaps + 1)
-    resampled = np.concatenate([score(part) for part in _weighted_sums(resample, _DRAWS, sums)])
+    resampled = np.concatenate([score(part) for part in bootstrap(sums, random, _DRAWS)])
     return [
         {
             "runs": [first, second],
             "difference": float(observed[first] - observed[second]),
-            "interval": np.percentile(resampled[:, first] - resampled[:, second], [2.5, 97.5]).tolist(),
+            "interval": interval(resampled[:, first] - resampled[:, second]),
             "p": float(p),
             "p_holm": float(corrected),
         }

@@ -13,7 +13,8 @@ from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.music.grams import CodeSet, GramSet, unlabelled_songs
 from mejaj.datamodules.splits import Fold, Split, assign, natural_units
-from mejaj.evaluation.scores.metrics import RESAMPLES, sums_by
+from mejaj.evaluation.scores.bootstrap import bootstrap, interval
+from mejaj.evaluation.scores.metrics import sums_by
 from mejaj.training.cross_validation import Outcome
 from mejaj.training.finetune import Origin
 from mejaj.training.job import Job
@@ -53,7 +54,7 @@ def train_alone(plan: Plan, features: dict[str, FeatureSet], job: Job) -> Outcom
     mean = functools.reduce(torch.add, (grams.sum(0) for grams in held.in_order(source.device))) / len(held)
     errors = squared_errors(featurizer.to(source.device).network, held.in_order(source.device), mean).cpu().numpy()
     sums = sums_by(plan.split.units[held.rows], np.column_stack([errors, np.ones(len(held))]))[1]
-    draws = np.random.default_rng(job.seed).multinomial(len(sums), [1 / len(sums)] * len(sums), RESAMPLES) @ sums
+    draws = np.concatenate([*bootstrap(sums, np.random.default_rng(job.seed))])
     ours, trivial = np.sqrt(errors.mean(0)).tolist()
     notes = [
         *plan.corpus.notes,
@@ -66,7 +67,7 @@ def train_alone(plan: Plan, features: dict[str, FeatureSet], job: Job) -> Outcom
         "labels": list(featurizer.columns),
         "clips": len(fold.test),
         "scores": {"rmse": ours},
-        "intervals": {"rmse": np.percentile(np.sqrt(draws[:, 0] / draws[:, 2]), [2.5, 97.5]).tolist()},
+        "intervals": {"rmse": interval(np.sqrt(draws[:, 0] / draws[:, 2]))},
         "resampled": {"unit": natural_units(plan.corpus)[0], "count": len(sums)},
         "baseline": {"rmse": trivial},
         "held_out": [plan.corpus.ids[row] for row in fold.test],
