@@ -3,6 +3,7 @@ from . import dialog as dialog
 from . import featurizers as featurizers
 from . import zoo as zoo
 from .core.errors import MejajError as MejajError
+from .core.registry import register as register
 from .evaluation.comparison import compare as compare
 from .evaluation.ratings import ratings as ratings
 from .evaluation.reports.timeline import plot_timeline as plot_timeline

@@ -1,6 +1,5 @@
 """From what a user gives as DATA to rows, before their columns are interpreted."""
 
-import importlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import TypeAlias
 import datasets
 import pandas as pd
 
-from mejaj.core.corpora import CORPORA
+from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder
 from mejaj.datamodules.corpora.surveys import read_surveys
@@ -66,9 +65,7 @@ def _known_corpus(name: str, path: str) -> Source:
         raise DataError(f"{name} is not downloaded automatically. Get it from {corpus.source}, then give {name}:PATH.")
     if name != "synthetic" and not folder.is_dir():
         raise DataError(f"{path} is not a folder. Give the unpacked corpus, as in {name}:PATH.")
-    module, _, function = corpus.reader.partition(":")
-    reader = getattr(importlib.import_module(f"mejaj.datamodules.corpora.{module}"), function)
-    return Source(name, reader(folder), folder, f"{name}:{folder}" if path else name, corpus=name)
+    return Source(name, corpus.rows(folder), folder, f"{name}:{folder}" if path else name, corpus=name)
 
 
 def read_source(data: Data) -> Source:
@@ -84,7 +81,7 @@ def read_source(data: Data) -> Source:
     if isinstance(data, str) and prefix == "hf" and colon:
         return Source(rest, read_hub(rest), Path.cwd(), text)
     path = Path(text).expanduser()
-    if isinstance(data, str) and prefix.lower() in CORPORA and (colon or not path.exists()):
+    if isinstance(data, str) and (colon or not path.exists()) and is_corpus(prefix.lower()):
         return _known_corpus(prefix.lower(), rest)
     whole = _absolute(text)
     if path.is_dir():

@@ -1,6 +1,6 @@
 """`mejaj list`, which reads names and docstrings without importing what they describe."""
 
-import ast
+import inspect
 import json
 import re
 import textwrap
@@ -8,9 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from mejaj.core.corpora import CORPORA
+from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import MejajError, suggest
-from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, definition, is_dialog
+from mejaj.core.options import Option
+from mejaj.core.plugins import load_installed
+from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, docstring, is_dialog, names
 from mejaj.datamodules.ratings.questionnaire import builtin_questionnaires
 from mejaj.zoo.storage.cards import split_card
 
@@ -35,6 +37,7 @@ def _model_summary(folder: Path) -> str:
 
 
 def _summaries() -> dict[str, dict[str, str]]:
+    load_installed()
     recipes = builtin_recipes()
     sections = {
         "Trained models": {name: _model_summary(folder) for name, folder in builtin_models().items()},
@@ -45,9 +48,8 @@ def _summaries() -> dict[str, dict[str, str]]:
         "Corpora": {name: corpus.summary for name, corpus in CORPORA.items()},
         "Questionnaires": {name: _value(path, "name") for name, path in builtin_questionnaires().items()},
     }
-    for kind, names in REGISTRY.items():
-        docs = {name: ast.get_docstring(definition(kind, name)) or "" for name in names}
-        sections[f"{kind.title()}s"] = {name: doc.partition("\n")[0] for name, doc in docs.items()}
+    for kind in REGISTRY:
+        sections[f"{kind.title()}s"] = {name: docstring(kind, name).partition("\n")[0] for name in names(kind)}
     return sections
 
 
@@ -58,6 +60,14 @@ def overview() -> str:
         for title, entries in _summaries().items()
     ]
     return "\n\n".join([*sections, "`mejaj list NAME` shows one in full."])
+
+
+def _option_line(option: Option) -> str:
+    name, annotation, default = option
+    if not isinstance(annotation, str):  # As it would be written: without modules, and without pydantic's bounds.
+        annotation = re.sub(r"Annotated\[(\w+), .*?\)\]", r"\1", inspect.formatannotation(annotation))
+        annotation = re.sub(r"\b([a-z_]\w*\.)+", "", annotation)
+    return f"  {name}: {annotation}" + ("" if default is ... else f" = {default!r}")
 
 
 def describe(name: str) -> str:
@@ -71,16 +81,13 @@ def describe(name: str) -> str:
             return "\n\n".join([path.read_text(encoding="utf-8").rstrip(), *comments])
     if others:
         return others[0]
-    if corpus := CORPORA.get(name):
+    builtin = [kind for kind in REGISTRY if name in REGISTRY[kind]]  # These need no plug-in to be imported.
+    if not builtin and is_corpus(name):
+        corpus = CORPORA[name]
         usage = f"--data {name}:PATH" + (f", or --data {name} to download it" if corpus.md5 else "")
         facts = {"Credit": corpus.credit, "Licence": corpus.licence, "Source": corpus.source, "Use": usage}
         return "\n".join([corpus.summary, *(f"{key}: {value}" for key, value in facts.items() if value)])
-    for kind, names in REGISTRY.items():
-        if name in names:
-            options = [
-                f"  {key}: {ast.unparse(annotation)}" + (f" = {ast.unparse(default)}" if default else "")
-                for key, annotation, default in declared_options(kind, name)
-            ]
-            return "\n".join([ast.get_docstring(definition(kind, name)) or "", "", "Options:", *options])
+    for kind in builtin or (kind for kind in REGISTRY if name in names(kind)):
+        return "\n".join([docstring(kind, name), "", "Options:", *map(_option_line, declared_options(kind, name))])
     known = [entry for entries in _summaries().values() for entry in entries]
     raise MejajError(f"Nothing is named '{name}'. {suggest(name, known)}")

@@ -1,20 +1,23 @@
 """A component is a registered name with options, as in `{name: mfcc, sample_rate: 16000}`.
 
-Its options are the keyword-only parameters of the class's own `__init__`. They are read from the source, so a recipe
-is checked without importing torch and the signature stays the only place that lists them. Defaults must therefore be
-literals, and annotations may use only built-in types and the names in `_ANNOTATIONS`.
+Its options are the parameters of the class's `__init__`, so the signature stays the only place that lists them.
 """
 
-import ast
-from collections.abc import Sequence
-from functools import cache
-from typing import Any, ClassVar, Literal, Self
+import operator
+import types
+import typing
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 
 from mejaj.core import registry
+from mejaj.core.digests import describe
 from mejaj.core.errors import RecipeError, suggest
+from mejaj.core.options import SIZES, Option, positional_names, signature_options
 
 
 class Strict(BaseModel):
@@ -59,6 +62,8 @@ class Spec(BaseModel):
     def _check_options(cls, given: Any) -> Any:
         if isinstance(given, Component):
             return given.spec().model_dump()
+        if isinstance(given, type) or hasattr(given, "forward"):
+            given = registry.name_of(given if isinstance(given, type) else type(given))[1]
         if isinstance(given, str):
             given = {"name": given}
         if not isinstance(given, dict) or not isinstance(given.get("name"), str):
@@ -86,7 +91,9 @@ class NetworkSpec(Spec):
 
 SPECS: dict[registry.Kind, type[Spec]] = {spec.kind: spec for spec in (FeaturizerSpec, TransformSpec, NetworkSpec)}
 
+# What the annotations in a built-in class's source mean. A class that uses another name is imported and asked.
 _ANNOTATIONS: dict[str, Any] = {
+    "Any": Any,
     "Literal": Literal,
     "Sequence": list,
     "PositiveInt": pydantic.PositiveInt,
@@ -104,15 +111,67 @@ def _built(value: Any) -> Any:
     return value.build() if isinstance(value, Spec) else value
 
 
+def specs_in(settings: Any) -> Iterator[Spec]:
+    """Every spec in a recipe, a config or a spec, at any depth."""
+    if isinstance(settings, Spec):
+        yield settings
+    settings = dict(settings) if isinstance(settings, BaseModel) else settings
+    for part in settings.values() if isinstance(settings, dict) else settings if isinstance(settings, list) else ():
+        yield from specs_in(part)
+
+
+def _as_data(annotation: Any) -> Any:
+    """The type that a recipe gives in an annotation's place: a list for a sequence, and a spec for a component."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return Annotated[_as_data(parts[0]), *parts[1:]]
+    if origin in (typing.Union, types.UnionType):
+        return reduce(operator.or_, map(_as_data, parts))
+    if origin in (list, Sequence) and parts:
+        return types.GenericAlias(list, _as_data(parts[0]))
+    if isinstance(annotation, type) and (kind := registry.kind_of(annotation)):
+        return SPECS[kind]
+    return pydantic.JsonValue if annotation in (Any, object) else annotation
+
+
+def _field(option: Option) -> tuple[Any, Any] | None:
+    """An option's type and default in the schema; None if no YAML file can give it, as with `activation=nn.ReLU`."""
+    if isinstance(option.annotation, str):
+        # The text evaluated is a built-in class's own annotation, never anything from a user's file.
+        return eval(option.annotation, dict(_ANNOTATIONS)), option.default
+    try:
+        annotation = _as_data(option.annotation | None if option.default is None else option.annotation)
+        adapter: Any = pydantic.TypeAdapter(types.GenericAlias(list, annotation), config={"allow_inf_nan": False})
+        if option.default is ...:
+            return annotation, ...
+        adapter.validate_python([default := to_jsonable_python(option.default)])
+    except (TypeError, ValueError, pydantic.PydanticUserError):
+        return None
+    return annotation, default
+
+
 @cache
+def _schema(kind: registry.Kind, name: str, _: registry.Registration | None) -> type[Strict]:
+    """The registration is part of the cache's key, since a notebook may replace it."""
+    try:
+        found = [(option, _field(option)) for option in registry.declared_options(kind, name)]
+    except NameError:
+        found = [(option, _field(option)) for option in signature_options(kind, registry.resolve(kind, name))]
+    fields: dict[str, Any] = {}
+    for option, field in found:
+        if option.name == "name" or (field is None and option.default is ...):
+            raise RecipeError(
+                f"A recipe cannot give the {kind} '{name}' its parameter '{option.name}'. An option is a number, text, "
+                "a list, a mapping, a featurizer or a transform, and is not called 'name'. Change the parameter."
+            )
+        if field:
+            fields[option.name] = (field[0], pydantic.Field(field[1], validate_default=True))
+    return pydantic.create_model(name, __base__=Strict, **fields)
+
+
 def options_of(kind: registry.Kind, name: str) -> type[Strict]:
     """The schema of one component's options."""
-    fields: dict[str, Any] = {}
-    for key, annotation, default in registry.declared_options(kind, name):
-        value = ... if default is None else ast.literal_eval(default)
-        # The text evaluated is the registered class's own annotation, never anything from a user's file.
-        fields[key] = (eval(ast.unparse(annotation), dict(_ANNOTATIONS)), pydantic.Field(value, validate_default=True))
-    return pydantic.create_model(name, __base__=Strict, **fields)
+    return _schema(kind, name, registry.registration(kind, name))
 
 
 class Component:
@@ -122,7 +181,10 @@ class Component:
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         self = super().__new__(cls)
-        self.__dict__["_options"] = {key: _listed(value) for key, value in options.items()}
+        names = positional_names(cls) if arguments or registry.kind_of(cls) == "network" else []
+        given = dict(zip(names, arguments, strict=False)) | options
+        sizes = names[: SIZES.get(registry.kind_of(cls) or "", 0)]
+        self.__dict__["_options"] = {key: _listed(value) for key, value in given.items() if key not in sizes}
         return self
 
     def spec(self) -> Spec:
@@ -132,6 +194,13 @@ class Component:
             return SPECS[kind].model_validate({"name": name, **self._options})
         except ValidationError as error:
             raise RecipeError(f"{name}: {explain(error)}") from None
+
+    def identity(self) -> Any:
+        """Plain values that are equal for equal components, registered or not."""
+        try:
+            return self.spec().model_dump(mode="json")
+        except RecipeError:
+            return [type(self).__module__, type(self).__qualname__, describe(self._options)]
 
 
 def _listed(value: Any) -> Any:

@@ -1,13 +1,21 @@
 """The corpora that can be named in DATA, with their credit."""
 
+import importlib
+from collections import ChainMap
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mejaj.core.errors import DataError
+from mejaj.core.plugins import REGISTERED, load_installed
 
 
 @dataclass(frozen=True)
 class KnownCorpus:
-    """`reader` names a function in `mejaj.datamodules.corpora` that maps the corpus's folder to rows."""
+    """`reader` maps the corpus's folder to rows. A built-in one is named as in `mejaj.datamodules.corpora`."""
 
-    reader: str
+    reader: str | Callable[[Path], Any]
     summary: str
     credit: str = ""
     licence: str = ""
@@ -19,8 +27,20 @@ class KnownCorpus:
     language: str = ""
     """Its ISO 639-1 code, for a model's card."""
 
+    def rows(self, folder: Path) -> Any:
+        """The corpus in a folder, as a `pandas.DataFrame` with a row for each clip."""
+        if isinstance(self.reader, str):
+            module, _, function = self.reader.partition(":")
+            return getattr(importlib.import_module(f"mejaj.datamodules.corpora.{module}"), function)(folder)
+        import pandas as pd
 
-CORPORA = {
+        rows = pd.DataFrame(self.reader(folder)).map(lambda cell: str(cell) if isinstance(cell, Path) else cell)
+        if rows.empty:
+            raise DataError(f"The reader {self.reader.__name__} found no clips in {folder}. Check the path.")
+        return rows.reset_index(drop=True)
+
+
+BUILTIN_CORPORA = {
     "bangla-personality": KnownCorpus(
         "bangla_personality:read_bangla_personality",
         "Bangla, one speaker, five traits or their ten high and low classes",
@@ -102,3 +122,12 @@ CORPORA = {
     ),
     "synthetic": KnownCorpus("synthetic:read_synthetic", "synthetic vowel sounds, generated for the demo"),
 }
+
+CORPORA: ChainMap[str, KnownCorpus] = ChainMap(REGISTERED["corpus"], BUILTIN_CORPORA)
+
+
+def is_corpus(name: str) -> bool:
+    """Whether a name is in `CORPORA`, once the installed plug-ins have added theirs."""
+    if name not in CORPORA:
+        load_installed()
+    return name in CORPORA

@@ -1,16 +1,29 @@
-"""The names that recipes and saved models may use. A file can name a class only through this table."""
+"""The names that recipes and saved models may use. A file can name a class only through this table or `register`."""
 
 import ast
-import importlib
 import importlib.util
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import mejaj.recipes
+from mejaj.core.corpora import BUILTIN_CORPORA, KnownCorpus
 from mejaj.core.errors import RecipeError, suggest
+from mejaj.core.options import Option, signature_options, written_options
+from mejaj.core.plugins import REGISTERED, is_name, load_installed
 
 Kind = Literal["featurizer", "transform", "network"]
+Target = TypeVar("Target", bound=Callable[..., Any])
+
+BASES: dict[Kind, str] = {
+    "featurizer": "mejaj.featurizers.AudioFeaturizer",
+    "transform": "mejaj.featurizers.WaveformTransform",
+    "network": "mejaj.zoo.Network",
+}
 
 REGISTRY: dict[Kind, dict[str, str]] = {
     "featurizer": {
@@ -90,33 +103,101 @@ def builtin_models() -> dict[str, Path]:
     return {path.parent.name: path.parent for path in sorted(configs, key=lambda path: path.parent.name)}
 
 
-def _location(kind: Kind, name: str) -> tuple[str, str]:
-    if name not in REGISTRY[kind]:
-        raise RecipeError(f"There is no {kind} named '{name}'. {suggest(name, REGISTRY[kind])}")
-    module, _, attribute = REGISTRY[kind][name].partition(":")
-    return module, attribute
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A class from outside the package. Its options are read at once, while its module's names are at hand."""
+
+    cls: type
+    options: list[Option]
+
+
+def register(kind: Kind | Literal["corpus"], name: str, **facts: Any) -> Callable[[Target], Target]:
+    """A decorator that gives a class or a corpus reader a name for recipes, DATA and saved models.
+
+    A class's options are the parameters of its `__init__`, inherited ones included, after a network's two sizes.
+
+    Args:
+        kind: `network` for a subclass of `Network`, `featurizer` for one of `AudioFeaturizer`, `transform` for one of
+            `WaveformTransform`, or `corpus` for a function from a folder to a table with a row for each clip.
+        name: Two or more lower-case letters, digits, `-` and `_`.
+        facts: For a corpus, what a model's card says of it: `credit`, `licence`, `source` and `language`.
+
+    Returns:
+        The decorator, which gives back what it is given.
+
+    Raises:
+        RecipeError: The name is taken or badly formed, or the class has the wrong base.
+    """
+    if kind not in REGISTERED:
+        raise RecipeError(f"Nothing can be registered as a '{kind}'. {suggest(str(kind), REGISTERED)}")
+    if not is_name(name):
+        raise RecipeError(f"{name!r} is no name for a {kind}. Use two or more lower-case letters, digits, - and _.")
+    if name in ({*BUILTIN_CORPORA, "hf"} if kind == "corpus" else REGISTRY[kind]):
+        raise RecipeError(f"The {kind} '{name}' is built in. Choose another name.")
+
+    def add(target: Any) -> Any:
+        if earlier := REGISTERED[kind].get(name):  # The same module may replace it, as a notebook's cell does.
+            module = (earlier.reader if kind == "corpus" else earlier.cls).__module__
+            if module != target.__module__:
+                raise RecipeError(f"The {kind} '{name}' is already registered, by {module}. Choose another name.")
+        if kind == "corpus":
+            summary = (inspect.getdoc(target) or "").partition("\n")[0].removesuffix(".")
+            REGISTERED[kind][name] = KnownCorpus(target, **{"summary": summary} | facts)
+        elif facts or not isinstance(target, type) or kind_of(target) != kind:
+            raise RecipeError(f"A {kind} is a subclass of {BASES[kind]}, registered by its kind and name alone.")
+        else:
+            REGISTERED[kind][name] = Registration(target, signature_options(kind, target))
+        return target
+
+    return add
+
+
+def kind_of(cls: type) -> Kind | None:
+    """The kind of component that a class is, by its bases."""
+    own = {base.__name__ for base in cls.__mro__ if base.__module__.startswith("mejaj.")}
+    return next((kind for kind, base in BASES.items() if base.rpartition(".")[2] in own), None)
+
+
+def names(kind: Kind) -> list[str]:
+    """Every name of a kind, with those of the installed plug-ins."""
+    load_installed()
+    return [*REGISTRY[kind], *REGISTERED[kind]]
+
+
+def registration(kind: Kind, name: str) -> Registration | None:
+    """What was registered from outside under a name; None if the name is built in."""
+    if name not in REGISTRY[kind] and name not in REGISTERED[kind] and name not in names(kind):
+        raise RecipeError(f"There is no {kind} named '{name}'. {suggest(name, names(kind))}")
+    return REGISTERED[kind].get(name)
 
 
 def resolve(kind: Kind, name: str) -> type:
     """Import the class registered under a name."""
-    module, attribute = _location(kind, name)
-    return getattr(importlib.import_module(module), attribute)
+    return outside.cls if (outside := registration(kind, name)) else pkgutil.resolve_name(REGISTRY[kind][name])
+
+
+def _location(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def name_of(cls: type) -> tuple[Kind, str]:
     """The kind and name under which a class is registered."""
-    location = f"{cls.__module__}:{cls.__name__}"
     for kind, table in REGISTRY.items():
-        for name, registered in table.items():
-            if registered == location:
+        for name, location in (table | {name: _location(own.cls) for name, own in REGISTERED[kind].items()}).items():
+            if location == _location(cls):
                 return kind, name
-    raise RecipeError(f"{cls.__name__} has no registered name. Add '{location}' to mejaj.core.registry.REGISTRY.")
+    own = kind_of(cls)
+    base = "" if own else f"make it a subclass of {BASES['network']} or {BASES['featurizer']}, and "
+    raise RecipeError(
+        f"{cls.__name__} has no registered name, so a model with it cannot be saved. To give it one, {base}"
+        f"put @mejaj.register({repr(own) if own else 'KIND'}, NAME) above the class."
+    )
 
 
 @cache
-def definition(kind: Kind, name: str) -> ast.ClassDef:
-    """A registered class's parsed source, which shows its options and docstring without importing torch."""
-    module, attribute = _location(kind, name)
+def _definition(kind: Kind, name: str) -> ast.ClassDef:
+    """A built-in class's parsed source, which shows its options and docstring without importing torch."""
+    module, _, attribute = REGISTRY[kind][name].partition(":")
     spec = importlib.util.find_spec(module)
     if spec is None or spec.origin is None:
         raise RecipeError(f"The {kind} '{name}' is registered in {module}, which is not installed.")
@@ -124,11 +205,15 @@ def definition(kind: Kind, name: str) -> ast.ClassDef:
     return next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == attribute)
 
 
-def declared_options(kind: Kind, name: str) -> list[tuple[str, ast.expr, ast.expr | None]]:
-    """The name, annotation and default of each keyword-only parameter of a registered class's own `__init__`."""
-    return [
-        (argument.arg, argument.annotation or ast.Name("object"), default)
-        for node in definition(kind, name).body
-        if isinstance(node, ast.FunctionDef) and node.name == "__init__"
-        for argument, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
-    ]
+def docstring(kind: Kind, name: str) -> str:
+    """What a registered class says of itself."""
+    outside = registration(kind, name)
+    return inspect.cleandoc((outside.cls.__doc__ if outside else ast.get_docstring(_definition(kind, name))) or "")
+
+
+def declared_options(kind: Kind, name: str) -> list[Option]:
+    """The options of a registered class."""
+    if outside := registration(kind, name):
+        return outside.options
+    written = written_options(_definition(kind, name))
+    return signature_options(kind, resolve(kind, name)) if written is None else written
