@@ -1,5 +1,7 @@
 """What each kind of featurizer is fed, from audio or from text."""
 
+from typing import Any
+
 import torch
 import xxhash
 from torch import Tensor
@@ -12,21 +14,29 @@ from mejaj.featurizers.pretrained.text import Featurizer, TextEncoder
 def input_key(featurizer: Featurizer) -> str:
     """Where a batch holds a featurizer's input: waveforms of its sample rate, or its own token ids."""
     if isinstance(featurizer, TextEncoder):
-        return f"tokens/{featurizer.checkpoint}/{featurizer.transcriber.checkpoint}/{featurizer.transcriber.language}"
+        reader = featurizer.transcriber
+        return f"tokens/{featurizer.checkpoint}/{reader.checkpoint.name}/{reader.language}"
     return f"audio/{featurizer.sample_rate}"
+
+
+def _without_commits(settings: Any) -> Any:
+    """A digest names the weights, so a commit that changes only a model card need not change the features' key."""
+    if isinstance(settings, dict):
+        return {key: _without_commits(value) for key, value in settings.items() if not key.endswith("revision")}
+    return [_without_commits(value) for value in settings] if isinstance(settings, list) else settings
 
 
 def feature_key(featurizer: Featurizer) -> str:
     """Where a batch holds a featurizer's output. Frozen featurizers with equal settings and weights share a key."""
     if featurizer.trainable:
         return f"trainable/{id(featurizer)}"
-    return key_of(featurizer.spec().model_dump(mode="json"), digest_of(featurizer.state_dict()))
+    return key_of(_without_commits(featurizer.spec().model_dump(mode="json")), digest_of(featurizer.state_dict()))
 
 
 def transcript(encoder: TextEncoder, waveform: Tensor, device: torch.device) -> str:
-    """The words in a waveform at the encoder's sample rate, cached by its samples, the checkpoint and the language."""
+    """The words in a waveform at the encoder's sample rate, cached by its samples, the weights and the language."""
     transcriber = encoder.transcriber
-    store = Store("transcripts", key_of(transcriber.checkpoint, transcriber.language))
+    store = Store("transcripts", key_of(transcriber.checkpoint.identity, transcriber.language))
     key = xxhash.xxh3_128_hexdigest(waveform.cpu().numpy().tobytes())
     return store.text(key, lambda: transcriber(waveform.to(device)))
 

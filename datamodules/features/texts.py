@@ -25,10 +25,18 @@ class TextSet(FeatureSet):
 
     featurizer: TextEncoder
 
-    def _text(self, row: int, copy: int) -> str:
-        """A row's transcript. It is also kept under the row's digest, which finds it again without decoding."""
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         reader = self.featurizer.transcriber
-        store, key = Store("transcripts", key_of(reader.checkpoint, reader.language)), self._entry(row, copy)
+        self._heard_by = key_of(reader.checkpoint.identity, reader.language) if self.corpus.spoken else None
+
+    def _entry(self, row: int, copy: int) -> str:
+        entry = super()._entry(row, copy)
+        return key_of(entry, self._heard_by) if self._heard_by else entry
+
+    def _text(self, row: int, copy: int) -> str:
+        """A row's transcript. It is also kept under the row's entry, which finds it again without decoding."""
+        store, key = Store("transcripts", "rows"), self._entry(row, copy)
         return store.text(key, lambda: transcript(self.featurizer, self._waveform(row, copy), self.device))
 
     def _waveform(self, row: int, copy: int) -> Tensor:

@@ -20,7 +20,8 @@ from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.resizing import take_saved_lengths
 from mejaj.featurizers.papers.autoencoder import FRAMES, ROWS, GramAutoencoder
 from mejaj.featurizers.papers.music import MFCCGram
-from mejaj.featurizers.pretrained.frozen import checked_digest, checkpoint_file, digest_of
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.frozen import checked_digest, digest_of
 from mejaj.featurizers.segments import Segments
 
 _SAMPLE_RATE = 22_050
@@ -36,7 +37,7 @@ def _file(checkpoint: str, name: str) -> Path:
             return folder / name
     if path.exists() or len(path.parts) != 2 or path.parts[0] == "runs" or path.parent.is_dir():
         raise FeaturizerError(f"{checkpoint} {f'has no {name}' if path.exists() else 'does not exist'}. {_ADVICE}")
-    return checkpoint_file(checkpoint.removeprefix("hf:"), name)
+    return Checkpoint(checkpoint.removeprefix("hf:")).file(name)
 
 
 def _read(checkpoint: str) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.threads import map_on_cores
-from mejaj.featurizers.pretrained.frozen import checked_digest, use_int8
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.frozen import use_int8
 from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
 from mejaj.featurizers.transforms.conditioning import NormalizeVolume, TrimSilence
 
@@ -32,7 +33,7 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         widths: Mapping[str, int],
         stages: Sequence[Sequence[str]],
         *,
-        checkpoint: str,
+        checkpoint: Checkpoint,
         digest: str | None,
         pooling: Literal["mean_std", "mean", "none"],
         trim_db: float | None,
@@ -43,7 +44,7 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         layer_decay: float,
     ) -> None:
         super().__init__(SAMPLE_RATE)
-        self.digest = checked_digest(network, digest, checkpoint)
+        self.identify(network, checkpoint, digest)
         self.network = network.float().eval()
         self.open_layers(stages, tune, lora_rank, layer_decay)
         if precision == "int8" and tune == "none":

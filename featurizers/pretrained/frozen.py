@@ -1,4 +1,4 @@
-"""Frozen pretrained weights: finding them, checking them, and running them in int8."""
+"""Frozen pretrained weights: loading them, checking them, and running them in int8."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,24 +12,6 @@ from torch import Tensor, nn
 from mejaj.core.errors import FeaturizerError
 
 HAS_INT8 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-
-
-def checkpoint_file(checkpoint: str, name: str) -> Path:
-    """One file of a local folder or a Hub repository. The Hub is asked only for a file that is not cached."""
-    if Path(checkpoint).is_dir():
-        if not (path := Path(checkpoint, name)).is_file():
-            raise FeaturizerError(f"{checkpoint} has no {name}. Give a folder written by save_pretrained.")
-        return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(checkpoint, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(checkpoint, name))
-    except Exception as error:
-        raise FeaturizerError(
-            f"Could not get {name} of '{checkpoint}': {str(error).splitlines()[0]}\n"
-            "Check the name and the connection, or give a local folder as featurizer.checkpoint."
-        ) from error
 
 
 def digest_of(tensors: Mapping[str, Tensor]) -> str:

@@ -8,28 +8,31 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from mejaj.core.components import Spec
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.masking import masked_mean, valid, zero_padding
 from mejaj.featurizers.ops.memory import Memory
 from mejaj.featurizers.options import checked_layers
-from mejaj.featurizers.pretrained.frozen import checked_digest, checkpoint_file, from_pretrained
-from mejaj.featurizers.pretrained.transcriber import SAMPLE_RATE, Transcriber
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE
+from mejaj.featurizers.pretrained.frozen import from_pretrained
+from mejaj.featurizers.pretrained.transcriber import Transcriber
 from mejaj.featurizers.pretrained.tuning import Pretrained
 
 _BYTES_REMEMBERED = 1 << 30
 _FAMILY = ("bert", "distilbert", "roberta", "xlm-roberta", "camembert")
 
 
-def _load(checkpoint: str) -> tuple[Any, Any]:
+def _load(checkpoint: Checkpoint) -> tuple[Any, Any]:
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-    folder = checkpoint_file(checkpoint, "config.json").parent
+    folder = checkpoint.file("config.json").parent
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.model_type not in _FAMILY:
-        raise FeaturizerError(f"'{checkpoint}' is a {config.model_type} model, not one of {', '.join(_FAMILY)}.")
+        raise FeaturizerError(f"'{checkpoint.name}' is a {config.model_type} model, not one of {', '.join(_FAMILY)}.")
     for name in ("tokenizer.json", "tokenizer_config.json", "model.safetensors"):
-        checkpoint_file(checkpoint, name)
+        checkpoint.file(name)
     model = from_pretrained(AutoModel, folder, config=config)
     model.pooler = None  # Unused, and drawn at random where the checkpoint lacks it.
     return model, AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -52,6 +55,8 @@ class TextEncoder(Pretrained):
         lora_rank: The adapters' rank.
         layer_decay: With `tune`, each layer learns this many times as fast as the one above it.
         digest: If given, the pretrained weights must have this SHA-256. A saved model fills it in.
+        revision: The branch, tag or commit of a Hub id. A saved model fills in the commit.
+        transcriber_revision: The same for `transcriber`.
     """
 
     sample_rate = SAMPLE_RATE
@@ -69,19 +74,23 @@ class TextEncoder(Pretrained):
         lora_rank: PositiveInt = 8,
         layer_decay: PositiveFloat = 0.8,
         digest: str | None = None,
+        revision: str | None = None,
+        transcriber_revision: str | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.tokenizer = _load(checkpoint)
+        source = Checkpoint(checkpoint, revision, checked=bool(digest))
+        self.network, self.tokenizer = _load(source)
         config = self.network.config
         self.layers = checked_layers(layers or [config.num_hidden_layers], config.num_hidden_layers, checkpoint)
         del self._blocks()[self.layers[-1] :]
-        self.digest = checked_digest(self.network, digest, checkpoint)
+        self.identify(self.network, source, digest)
         below = max(self.layers[-1] - train_layers, 0)
         self.frozen_layers = below if tune == "none" else 0
         self._top = list(self._blocks()[below:])
         names = {module: name for name, module in self.network.named_modules()}
         self.open_layers([[names[block]] for block in self._blocks()], tune, lora_rank, layer_decay, whole=self._top)
-        self.checkpoint, self.pooling, self.transcriber = checkpoint, pooling, Transcriber(transcriber, language)
+        self.checkpoint, self.pooling = checkpoint, pooling
+        self.transcriber = Transcriber(Checkpoint(transcriber, transcriber_revision), language)
         # RoBERTa counts its positions from past the padding token's id.
         unused = getattr(self.network.embeddings, "padding_idx", -1) + 1
         self.limit = min(self.tokenizer.model_max_length, config.max_position_embeddings - unused)
@@ -89,6 +98,9 @@ class TextEncoder(Pretrained):
         self.size = len(self.columns)
         self._memory = Memory(_BYTES_REMEMBERED)
         self.train()
+
+    def spec(self) -> Spec:
+        return super().spec().model_copy(update={"transcriber_revision": self.transcriber.checkpoint.revision})
 
     @property
     def trainable(self) -> bool:

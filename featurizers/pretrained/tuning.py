@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from mejaj.core.components import Component, Spec
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.options import require_between, require_choice
-from mejaj.featurizers.pretrained.frozen import freeze
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.frozen import checked_digest, freeze
 from mejaj.featurizers.pretrained.lora import LoraLinear
 
 Tune = Literal["none", "lora", "full"]
@@ -21,11 +22,16 @@ class Pretrained(Component, nn.Module):
 
     network: Any
     digest: str
+    revision: str | None
     rates: dict[str, float]
     """For the name of each tuned module of `network`, its share of the learning rate."""
 
     def spec(self) -> Spec:
-        return super().spec().model_copy(update={"digest": self.digest})
+        return super().spec().model_copy(update={"digest": self.digest, "revision": self.revision})
+
+    def identify(self, network: nn.Module, checkpoint: Checkpoint, digest: str | None) -> None:
+        """Record the pretrained weights' commit and digest, which must be the given one if there is one."""
+        self.digest, self.revision = checked_digest(network, digest, checkpoint.name), checkpoint.revision
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

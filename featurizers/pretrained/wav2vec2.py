@@ -11,21 +11,22 @@ from torch.nn.utils import parametrize
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.masking import masked_mean, valid, zero_padding
 from mejaj.featurizers.options import checked_layers
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SpeechEncoder
-from mejaj.featurizers.pretrained.frozen import checkpoint_file, from_pretrained
+from mejaj.featurizers.pretrained.frozen import from_pretrained
 
 _FAMILY = ("wav2vec2", "hubert", "wavlm")
 
 
-def _load(checkpoint: str, layers: Sequence[int] | None) -> tuple[Any, list[int]]:
+def _load(checkpoint: Checkpoint, layers: Sequence[int] | None) -> tuple[Any, list[int]]:
     from transformers import AutoConfig, AutoModel
 
-    folder = checkpoint_file(checkpoint, "config.json").parent
+    folder = checkpoint.file("config.json").parent
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.model_type not in _FAMILY:
-        raise FeaturizerError(f"'{checkpoint}' is a {config.model_type} model, not one of {', '.join(_FAMILY)}.")
-    layers = checked_layers(layers, config.num_hidden_layers, checkpoint)
-    checkpoint_file(checkpoint, "model.safetensors")
+        raise FeaturizerError(f"'{checkpoint.name}' is a {config.model_type} model, not one of {', '.join(_FAMILY)}.")
+    layers = checked_layers(layers, config.num_hidden_layers, checkpoint.name)
+    checkpoint.file("model.safetensors")
     # Without masking there is no mask embedding, which many checkpoints lack and which would be drawn at random.
     config.mask_time_prob = config.mask_feature_prob = 0.0
     model = from_pretrained(AutoModel, folder, config=config, attn_implementation="eager")
@@ -58,13 +59,15 @@ class Wav2Vec2Encoder(SpeechEncoder):
         lora_rank: PositiveInt = 8,
         layer_decay: PositiveFloat = 0.8,
         digest: str | None = None,
+        revision: str | None = None,
     ) -> None:
-        model, layers = _load(checkpoint, layers)
+        source = Checkpoint(checkpoint, revision, checked=bool(digest))
+        model, layers = _load(source, layers)
         super().__init__(
             model,
             {f"layer{layer}_output": model.config.hidden_size for layer in layers},
             [["feature_projection", "encoder.pos_conv_embed"], *([f"encoder.layers.{i}"] for i in range(layers[-1]))],
-            checkpoint=checkpoint,
+            checkpoint=source,
             digest=digest,
             pooling=pooling,
             trim_db=trim_db,

@@ -4,7 +4,6 @@ transformers' class insists on 30 s of input and takes three seconds to import, 
 So its checkpoints are read into the few layers below, and a test holds them equal to transformers' own.
 """
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Literal
@@ -17,11 +16,11 @@ from torch import Tensor, nn
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.masking import valid, zero_padding
 from mejaj.featurizers.options import checked_layers
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder
-from mejaj.featurizers.pretrained.frozen import checkpoint_file
 from mejaj.featurizers.spectral.mel import MelSpectrogram
 
-_HOP = 160
+HOP = 160
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
@@ -36,8 +35,8 @@ def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
 class _Weights:
     """The encoder's tensors in a transformers checkpoint, read as they are needed."""
 
-    def __init__(self, checkpoint: str) -> None:
-        self.file = safe_open(checkpoint_file(checkpoint, "model.safetensors"), "pt")
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.file = safe_open(checkpoint.file("model.safetensors"), "pt")
         self.prefix = "model.encoder." if "model.encoder.conv1.weight" in set(self.file.keys()) else "encoder."
 
     def __getitem__(self, name: str) -> Tensor:
@@ -122,6 +121,7 @@ class WhisperEncoder(SpeechEncoder):
         lora_rank: The adapters' rank.
         layer_decay: With `tune`, each layer learns this many times as fast as the one above it.
         digest: If given, the pretrained weights must have this SHA-256. A saved model fills it in.
+        revision: The branch, tag or commit of a Hub id. A saved model fills in the commit.
     """
 
     def __init__(
@@ -138,20 +138,22 @@ class WhisperEncoder(SpeechEncoder):
         lora_rank: PositiveInt = 8,
         layer_decay: PositiveFloat = 0.8,
         digest: str | None = None,
+        revision: str | None = None,
     ) -> None:
-        config = json.loads(checkpoint_file(checkpoint, "config.json").read_bytes())
+        source = Checkpoint(checkpoint, revision, checked=bool(digest))
+        config = source.settings()
         if config.get("model_type") != "whisper":
             raise FeaturizerError(f"'{checkpoint}' is not a Whisper model. For the wav2vec2 family use 'wav2vec2'.")
         width = {"output": config["d_model"], "attention": config["d_model"], "hidden": config["encoder_ffn_dim"]}
         if not taps or not set(taps) <= set(width):
             raise FeaturizerError(f"taps must be some of {list(width)}, not {list(taps)}.")
         layers = checked_layers(layers, config["encoder_layers"], checkpoint)
-        network = _Network(_Weights(checkpoint), layers[-1], config["encoder_attention_heads"])
+        network = _Network(_Weights(source), layers[-1], config["encoder_attention_heads"])
         super().__init__(
             network,
             {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in taps},
             network.stages(taps),
-            checkpoint=checkpoint,
+            checkpoint=source,
             digest=digest,
             pooling=pooling,
             trim_db=trim_db,
@@ -163,19 +165,22 @@ class WhisperEncoder(SpeechEncoder):
         )
         self.network: _Network
         self.layers, self.taps = layers, list(dict.fromkeys(taps))
-        self.window = 2 * _HOP * config["max_source_positions"]
-        self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=_HOP, n_mels=config["num_mel_bins"])
+        self.window = 2 * HOP * config["max_source_positions"]
+        self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=HOP, n_mels=config["num_mel_bins"])
 
     def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""
         power, _ = self.mel.compute(waveforms, lengths)
-        frames = (lengths // _HOP).clamp(min=1)
-        power = zero_padding(power[..., : max(waveforms.shape[1] // _HOP, 1)], frames)
+        frames = (lengths // HOP).clamp(min=1)
+        power = zero_padding(power[..., : max(waveforms.shape[1] // HOP, 1)], frames)
         floor = (power.amax((1, 2), keepdim=True) * 1e-8).clamp(min=1e-10)
         return torch.maximum(power, floor).log() / (4 * math.log(10)) + 1, frames
 
     def encode(self, waveforms: Tensor, lengths: Tensor) -> tuple[list[Tensor], Tensor]:
-        mel, frames = self.log_mel(waveforms, lengths)
+        return self.read(*self.log_mel(waveforms, lengths))
+
+    def read(self, mel: Tensor, frames: Tensor) -> tuple[list[Tensor], Tensor]:
+        """`encode`, from the result of `log_mel`."""
         states = self.network.embed(mel, frames)
         frames = (frames + 1) // 2
         unpadded = frames.is_cpu and int(frames.min()) == states.shape[1]

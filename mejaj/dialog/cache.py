@@ -7,23 +7,17 @@ from typing import Any
 import numpy as np
 
 from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.featurizers.pretrained.checkpoints import folder_identity
 
 _VERSION = 1
-
-
-def _identity(model: str) -> object:
-    """A Hub id, or the files of a folder with their sizes and times, so that a model trained again is another."""
-    if not Path(model).is_dir():
-        return model
-    files = sorted(file for file in Path(model).resolve().rglob("*") if file.is_file())
-    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 class Memo:
     """Values that JSON can hold, for one step with one model and its settings."""
 
     def __init__(self, step: str, model: str, *settings: object) -> None:
-        self._store, self._prefix = Store("dialog", step), key_of(_VERSION, _identity(model), settings)
+        identity = folder_identity(model) if Path(model).is_dir() else model
+        self._store, self._prefix = Store("dialog", step), key_of(_VERSION, identity, settings)
 
     def get(self, key: object) -> Any:
         """A value, or None if it is absent."""

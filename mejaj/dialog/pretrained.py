@@ -1,22 +1,11 @@
 """Any transformers model that a recipe names, from the Hub or a folder."""
 
-import json
 from typing import Any
 
-from mejaj.core.errors import FeaturizerError, ModelError
+from mejaj.core.errors import ModelError
 from mejaj.datamodules.listening.recordings import default_device
-from mejaj.featurizers.pretrained.frozen import checkpoint_file, from_pretrained, quiet_transformers
-
-
-def read_config(checkpoint: str) -> dict[str, Any]:
-    """A model's `config.json`, without importing transformers."""
-    try:
-        return json.loads(checkpoint_file(checkpoint, "config.json").read_bytes())
-    except FeaturizerError as error:
-        cause = str(error).splitlines()[0]
-        raise ModelError(f"{cause}\nCheck the name and the connection, or name a local folder in its place.") from None
-    except ValueError as error:
-        raise ModelError(f"The config.json of '{checkpoint}' is not valid JSON ({error}). Fetch it again.") from None
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.frozen import from_pretrained, quiet_transformers
 
 
 def load_pretrained(checkpoint: str, model: str, processor: str) -> tuple[Any, Any]:
@@ -27,8 +16,7 @@ def load_pretrained(checkpoint: str, model: str, processor: str) -> tuple[Any, A
     """
     import transformers
 
-    read_config(checkpoint)
-    folder = checkpoint_file(checkpoint, "config.json").parent
+    folder = Checkpoint(checkpoint).file("config.json").parent
     needed = "model.safetensors", "tokenizer.json" if processor == "AutoTokenizer" else "preprocessor_config.json"
     source: Any = folder if all((folder / name).is_file() for name in needed) else checkpoint
     try:

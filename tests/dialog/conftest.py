@@ -11,7 +11,7 @@ import torch
 
 from mejaj.datamodules.files.decoding import Clip
 from mejaj.dialog.audio.channels import Channel
-from mejaj.dialog.audio.whisper import Decoded, Whisper
+from mejaj.featurizers.pretrained.transcriber import Decoded, Whisper
 
 RATE = 8000
 ROWS = [
@@ -125,14 +125,14 @@ def listener(monkeypatch, byte_tokenizer):
         def __init__(self, *_):
             self.tokenizer = byte_tokenizer
 
-        def encode(self, waveforms):
+        def to(self, device):
+            return self
+
+        def hear(self, waveforms):
             heard.append(waveforms)
             return torch.nn.functional.avg_pool1d(waveforms.abs(), 320)[0] > 0.002
 
-        def hear(self, encoded):
-            return encoded
-
-        def language(self, heard):
+        def language(self, *_):
             return "en"
 
         def transcribe(self, heard, languages):

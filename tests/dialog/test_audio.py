@@ -1,4 +1,6 @@
 import itertools
+import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,8 +14,9 @@ from mejaj.dialog.audio.channels import FRAME
 from mejaj.dialog.audio.detectors import load_detector
 from mejaj.dialog.audio.packing import pack
 from mejaj.dialog.audio.transcription import _pieces
-from mejaj.dialog.audio.whisper import Decoded, Whisper
 from mejaj.dialog.settings import Laughter
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.transcriber import Decoded, Whisper
 
 ANN, BOB = [(1, 4), (9, 11)], [(2, 2.3), (5.5, 8)]
 
@@ -122,13 +125,13 @@ def test_the_cheapest_path_is_transformers_own():
 def test_the_decoder_is_transformers_own_alone_and_in_a_batch(random_whisper):
     from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-    whisper = Whisper(random_whisper, "float32")
+    whisper = Whisper(Checkpoint(random_whisper), "float32")
     stock = WhisperForConditionalGeneration.from_pretrained(
         random_whisper, attn_implementation="eager", use_kernels=False
     )
     waveforms = torch.randn(2, 480_000, generator=torch.Generator().manual_seed(0)) * torch.tensor([[0.1], [0.001]])
     waveforms[:, :400] = waveforms[:, -400:] = 0  # As in every packed window.
-    results = whisper.transcribe([whisper.hear(whisper.encode(one[None])) for one in waveforms], ["en", "fr"])
+    results = whisper.transcribe([whisper.hear(one[None]) for one in waveforms], ["en", "fr"])
     for waveform, result, language in zip(waveforms, results, ["en", "fr"], strict=True):
         mel = WhisperFeatureExtractor()(waveform.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
         tokens = torch.tensor([whisper.opening(language) + result.tokens])
@@ -149,16 +152,28 @@ def test_whispers_own_steps_run_from_end_to_end(voice, stereo, random_whisper, p
     assert said(analysis, "left").min() > 0.9 and said(analysis, "left").max() < 3.1
 
 
+@pytest.mark.parametrize("listed", [{}, {"alignment_heads": None}, {"alignment_heads": [[25, 6]]}])
+def test_a_checkpoint_that_lists_no_heads_or_tokens_gives_the_same_words(
+    voice, stereo, random_whisper, plain, tmp_path, listed
+):
+    bare = shutil.copytree(random_whisper, tmp_path / "bare")
+    (bare / "generation_config.json").write_text(json.dumps(listed | {"suppress_tokens": [1]}))
+    call = stereo(voice([(1, 3)], 6), voice([(4, 5)], 6, 200))
+    found, expected = (analyze(call, **plain, transcription=str(model)) for model in (bare, random_whisper))
+    assert " ".join(found.responses["text"]) == " ".join(expected.responses["text"])
+    assert said(found, "left").min() > 0.9 and said(found, "left").max() < 3.1
+
+
 def test_a_loop_is_cut_to_one_round():
     decoded = Decoded()
     tokens = itertools.chain([9], itertools.cycle([1, 2, 3]))
-    while decoded.add(next(tokens), torch.zeros(1), False):
+    while decoded.add(next(tokens), torch.zeros(1), False) and not decoded.cut_loop():
         pass
     assert decoded.tokens == [9, 1, 2, 3] and len(decoded.attention) == 5 and not decoded.whole
 
 
 def test_tokens_become_words_in_any_script(random_whisper):
-    whisper = Whisper(random_whisper, "float32")
+    whisper = Whisper(Checkpoint(random_whisper), "float32")
     pieces = [text for text, _, _ in _pieces(whisper, whisper.tokens(" ¿Qué? আমি - it's 715-139."), "en")]
     assert pieces == [" ¿Qué?", " আমি", " - it's", " 715-", "139."]
 

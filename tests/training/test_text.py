@@ -91,6 +91,7 @@ def test_multimodal_votes_from_audio_alone_and_transcribes_each_clip_once(
     overrides = {
         "members.speech.featurizer": {"name": "whisper", "checkpoint": tiny_whisper},
         "members.text.featurizer": {"name": "text", "checkpoint": tiny_text, "language": "bn"},
+        "members.text.featurizer.transcriber": tiny_whisper,
     }
     run = mejaj.train("multimodal", clips, tmp_path / "run", speaker=r"^s(\d)", split="holdout", **overrides)
     assert run.metrics["members"]["text"]["uar"] > 0.5

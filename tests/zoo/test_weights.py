@@ -28,8 +28,9 @@ def test_a_built_in_model_gives_its_stored_outputs(name):
     margin = 0.1 if name.startswith("emotion") else 0.01
     for prediction, stored in zip(model.predict(clips), STORED[name]["outputs"], strict=True):
         assert prediction.scores == pytest.approx(stored, abs=margin) and list(prediction.scores) == list(stored)
-    recipe = next(iter(load_recipe(name).learners().values())).featurizer.model_dump(exclude={"digest"})
-    assert model.featurizers()[0].spec().model_dump(exclude={"digest"}) == recipe
+    recipe = next(iter(load_recipe(name).learners().values())).featurizer.model_dump(exclude={"digest", "revision"})
+    assert model.featurizers()[0].spec().model_dump(exclude={"digest", "revision"}) == recipe
+    assert ("revision" in (builtin_models()[name] / "config.json").read_text()) == name.startswith("emotion")
 
 
 def test_they_are_small_openly_licensed_and_listed_with_their_scores(cli):

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mejaj.core.components import Spec
 from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import valid
-from mejaj.featurizers.pretrained.frozen import checkpoint_file
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.zoo.networks.base import Network
 
 # Most backbones shrink an image 32 times, and batch normalisation needs two values even from one clip.
@@ -95,7 +95,7 @@ class TimmBackbone(Network):
 
     def _pretrained(self, checkpoint: str) -> dict[str, Tensor]:
         """The backbone's tensors, which timm has adapted to one channel and to the window's size."""
-        config, weights = (checkpoint_file(checkpoint, name) for name in ("config.json", "model.safetensors"))
+        config, weights = map(Checkpoint(checkpoint).file, ("config.json", "model.safetensors"))
         try:
             classes, tensors = json.loads(config.read_bytes())["num_classes"], load_file(weights)
             if not tensors:  # timm would download its own.

@@ -13,6 +13,7 @@ from mejaj.core.console import say
 from mejaj.core.errors import ModelError, some
 from mejaj.core.recipes import checked
 from mejaj.core.schema import SavedConfig
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.zoo.storage.cards import config_metadata, is_local, join_card, kept_examples, listed, plain_card, split_card
 from mejaj.zoo.storage.configs import CHECKPOINT_OPTIONS, Config, components, models_of, settings_of
 from mejaj.zoo.storage.downloading import hub_errors, is_hub_id
@@ -20,7 +21,7 @@ from mejaj.zoo.storage.saving import CARD, CONFIG, model_files
 
 # /a/b, ~/a and C:\a, but no part of a URL, a link's target, a closing tag or "and/or".
 _PATH = re.compile(r"(?<![\w/.<*-])(?<!\]\()(?:~|/[\w.-]+)/[\w.-][^\s\"]*|(?<!\w)[A-Za-z]:\\[^\s\"]+")
-_CACHED = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/[0-9a-f]{40}$")
+_CACHED = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/([0-9a-f]{40})$")
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Upload:
     commit: str | None = None
 
 
-def _without_paths(config: Config, checkpoints: Mapping[str, str]) -> Config:
-    """The config with a Hub id for each local checkpoint. A folder in the Hub's cache gives its own."""
+def _without_paths(config: Config, checkpoints: Mapping[str, str], ask_hub: bool) -> Config:
+    """The config with a Hub id and a commit for each local checkpoint. A folder in the Hub's cache gives its own."""
     settings, names = settings_of(config), {_whole(path): name for path, name in checkpoints.items()}
     if wrong := [name for name in names.values() if is_local(name)]:
         raise ModelError(f"A checkpoint's new name must be a Hub id, as in ORG/NAME, and not {some(wrong)}.")
@@ -43,10 +44,11 @@ def _without_paths(config: Config, checkpoints: Mapping[str, str]) -> Config:
         for key in (key for key in CHECKPOINT_OPTIONS if part.get(key) and is_local(part[key])):
             path = _whole(part[key])
             unused.discard(path)
+            commit = None
             if path in names:
-                part[key] = names[path]
+                part[key], commit = names[path], Checkpoint(names[path]).folder.name if ask_hub else None
             elif cached := _CACHED.search(path):
-                part[key] = "/".join(cached.groups())
+                part[key], commit = f"{cached[1]}/{cached[2]}", cached[3]
             elif part.get("architecture"):  # An image backbone's weights are all among the model's own.
                 part[key] = None
             else:
@@ -55,6 +57,8 @@ def _without_paths(config: Config, checkpoints: Mapping[str, str]) -> Config:
                     f"published. Put that checkpoint on the Hub, then add --checkpoint {part[key]}=ORG/NAME "
                     "(in Python, checkpoints={FOLDER: ID})."
                 )
+            if (option := "revision" if key == "checkpoint" else f"{key}_revision") in part:
+                part[option] = commit
     if unused:
         raise ModelError(f"The model names no local checkpoint {some(sorted(unused))}. See its {CONFIG}.")
     saved = checked(SavedConfig, settings)
@@ -125,7 +129,7 @@ def push(
     """Send a model as one commit, so that the repository never holds part of it. See `Predictor.push_to_hub`."""
     if not is_hub_id(repo_id := repo_id.removeprefix("hf:")):
         raise ModelError(f"'{repo_id}' is no Hub id. Write ORG/NAME, with your user name or an organisation as ORG.")
-    renamed = _without_paths(config, checkpoints)
+    renamed = _without_paths(config, checkpoints, ask_hub=not dry_run)
     card = _public_card(renamed, card or plain_card(renamed), repo_id, license, languages)
     files = model_files(renamed, tensors, card)
     for name in (CONFIG, CARD):

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError, some
 from mejaj.core.task import canonical
+from mejaj.datamodules.listening.recordings import default_device
 from mejaj.dialog.audio.channels import RATE
-from mejaj.dialog.audio.whisper import Whisper
 from mejaj.dialog.pretrained import load_pretrained
 from mejaj.dialog.settings import Laughter
 from mejaj.featurizers.ops.resampling import resample
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.transcriber import Whisper
 
 Detector = Callable[[Tensor], list[float]]
 """From `waveforms[B, T]` at 16 kHz to each one's probability."""
@@ -23,17 +25,17 @@ _AUDIOSET_CLASSES = 527
 
 def _captions(settings: Laughter) -> Detector:
     """The probability that Whisper's transcript opens with a caption such as `(laughing)` or `[LAUGHTER]`."""
-    whisper = Whisper(settings.model, "int8")
+    whisper = Whisper(Checkpoint(settings.model), "int8").to(default_device())
     words = [token for text, token in whisper.tokenizer.get_vocab().items() if _LAUGHING.search(text)]
     brackets = [whisper.tokens(bracket)[0] for bracket in (" (", " [")]
 
     def detect(waveforms: Tensor) -> list[float]:
         # Whisper takes a window that ends in silence for a whole utterance.
-        heard = [whisper.hear(whisper.encode(nn.functional.pad(waveforms, (0, RATE // 2))))]
+        heard = [whisper.hear(nn.functional.pad(waveforms, (0, RATE // 2)))]
         opening = torch.tensor([whisper.opening("en")] * len(waveforms), device=whisper.device)
-        states, past, _ = whisper.step(opening, heard)
-        following = [whisper.step(torch.full_like(opening[:, :1], token), heard, past)[0] for token in brackets]
-        chances = whisper.logits(torch.cat([states[:, -1:], *following], 1)).softmax(-1)
+        states, past, _ = whisper.decoder(opening, heard)
+        following = [whisper.decoder(torch.full_like(opening[:, :1], token), heard, past)[0] for token in brackets]
+        chances = whisper.decoder.logits(torch.cat([states[:, -1:], *following], 1)).softmax(-1)
         return (chances[:, 0, brackets] * chances[:, 1:, words].sum(-1)).sum(1).tolist()
 
     return detect

@@ -9,19 +9,24 @@ import numpy as np
 import torch
 
 from mejaj.core.console import progress
+from mejaj.datamodules.listening.recordings import default_device
 from mejaj.dialog.audio.activity import Activity
 from mejaj.dialog.audio.alignment import token_starts
 from mejaj.dialog.audio.channels import FRAME, Channel
 from mejaj.dialog.audio.packing import Window, pack
-from mejaj.dialog.audio.whisper import Decoded, Memory, Whisper
 from mejaj.dialog.cache import Memo
 from mejaj.dialog.records import Word
 from mejaj.dialog.settings import Transcription
 from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
+from mejaj.featurizers.pretrained.decoder import Memory
+from mejaj.featurizers.pretrained.transcriber import Decoded, Whisper
 
 _BATCH = 8
 _WHISPER_FRAME = 0.02 / FRAME
 _TRIM_DB = 15
+# A few words can sound like any language, so English gets a head start.
+_ENGLISH_ODDS = 10
 # Languages whose script puts no space between words.
 _UNSPACED = ("zh", "ja", "th", "lo", "my", "yue")
 
@@ -79,11 +84,11 @@ class WordTimer:
 
     @cached_property
     def whisper(self) -> Whisper:
-        return Whisper(self.settings.model, self.settings.precision)
+        return Whisper(Checkpoint(self.settings.model), self.settings.precision).to(default_device())
 
     def _hear(self, windows: Sequence[Window]) -> list[Memory]:
         whisper = self.whisper
-        return list(map_on_cores(lambda window: whisper.hear(whisper.encode(window.waveform()[None])), windows))
+        return list(map_on_cores(lambda window: whisper.hear(window.waveform()[None]), windows))
 
     def _words(self, windows: Sequence[Window], heard: list[Memory], languages: Sequence[str]) -> list[list[Word]]:
         """Each window's words. One whose text was cut off is heard again in halves."""
@@ -118,7 +123,7 @@ class WordTimer:
                 heard = self._hear(batch)
                 for place, window in enumerate(batch):
                     known = self.settings.language or languages.get(leads[window])
-                    languages[window] = known or self.whisper.language(heard[place])
+                    languages[window] = known or self.whisper.language(heard[place], _ENGLISH_ODDS)
                 spoken = [languages[window] for window in batch]
                 for window, words in zip(batch, self._words(batch, heard, spoken), strict=True):
                     done[window] = self._memo.put(keys[window], (words, languages[window]))

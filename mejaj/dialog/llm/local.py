@@ -12,8 +12,9 @@ import xxhash
 from mejaj.core.errors import ModelError
 from mejaj.dialog.llm.chat import NoAnswer
 from mejaj.dialog.llm.prompts import Question
-from mejaj.dialog.pretrained import load_pretrained, read_config
+from mejaj.dialog.pretrained import load_pretrained
 from mejaj.dialog.settings import Llm
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 
 _ANSWER_TOKENS = 100
 
@@ -28,7 +29,8 @@ class LocalLlm:
 
     def __init__(self, settings: Llm) -> None:
         self.settings = settings
-        self.limit = read_config(settings.model).get("max_position_embeddings", torch.inf) - _ANSWER_TOKENS
+        config = Checkpoint(settings.model).settings()
+        self.limit = config.get("max_position_embeddings", torch.inf) - _ANSWER_TOKENS
         self._read: tuple[str, Any] = "", None
 
     @cached_property

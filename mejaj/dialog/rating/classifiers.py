@@ -11,10 +11,11 @@ from mejaj.core.console import progress
 from mejaj.core.errors import ModelError, some
 from mejaj.core.task import TRAITS, canonical
 from mejaj.dialog.cache import Memo
-from mejaj.dialog.pretrained import load_pretrained, read_config
+from mejaj.dialog.pretrained import load_pretrained
 from mejaj.dialog.records import EMOTIONS, SENTIMENTS
 from mejaj.dialog.settings import Baseline
 from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import use_int8
 
 _SYNONYMS = {
@@ -54,7 +55,7 @@ class TextClassifier:
     """
 
     def __init__(self, checkpoint: str, labels: Sequence[str] | None = None) -> None:
-        self.checkpoint, self.config = checkpoint, read_config(checkpoint)
+        self.checkpoint, self.config = checkpoint, Checkpoint(checkpoint).settings()
         # transformers does not save the two names that it gives by default.
         own = self.config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
         if labels and len(labels) != len(own):

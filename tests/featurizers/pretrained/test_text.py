@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,9 +12,11 @@ from transformers import (
     WhisperTokenizer,
 )
 
-from mejaj.core.errors import FeaturizerError
+from mejaj.core.errors import RecipeError
 from mejaj.datamodules.batches import pad
+from mejaj.datamodules.features.inputs import transcript
 from mejaj.featurizers import TextEncoder
+from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.transcriber import Transcriber
 
 
@@ -57,7 +60,9 @@ def whisper_with_decoder(tmp_path):
     tokenizer.add_tokens(marks, special_tokens=True)
     sizes = {f"{side}_{key}": 1 for side in ("encoder", "decoder") for key in ("layers", "attention_heads", "ffn_dim")}
     ids = {"pad_token_id": 2, "bos_token_id": 2, "eos_token_id": 2, "decoder_start_token_id": 3}
-    WhisperForConditionalGeneration(WhisperConfig(vocab_size=8, d_model=8, **sizes, **ids)).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    config = WhisperConfig(vocab_size=8, d_model=8, init_std=1.0, **sizes, **ids)
+    WhisperForConditionalGeneration(config).save_pretrained(tmp_path := tmp_path / "whisper")
     tokenizer.save_pretrained(tmp_path)
     WhisperFeatureExtractor().save_pretrained(tmp_path)
     languages = {"lang_to_id": {"<|en|>": 4, "<|bn|>": 5}, "task_to_id": {"transcribe": 6}, "is_multilingual": True}
@@ -67,8 +72,43 @@ def whisper_with_decoder(tmp_path):
 
 
 def test_the_transcriber_hears_every_window_and_stops_a_loop(whisper_with_decoder):
-    transcriber = Transcriber(whisper_with_decoder, "bn")
+    transcriber = Transcriber(Checkpoint(whisper_with_decoder), "bn")
     assert transcriber(torch.randn(16_000)) == "b" * 48
     assert len(transcriber(torch.randn(31 * 16_000)).split()) == 2
-    with pytest.raises(FeaturizerError, match=r"knows no language 'bangla'\. It takes: en bn"):
-        Transcriber(whisper_with_decoder, "bangla")(torch.randn(100))
+    with pytest.raises(RecipeError, match=r"knows no language 'bangla'\. It takes: en bn"):
+        Transcriber(Checkpoint(whisper_with_decoder), "bangla")(torch.randn(100))
+
+
+def change_generation(folder, **settings):
+    path = Path(folder, "generation_config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+@pytest.mark.parametrize(
+    ("language", "settings"),
+    [
+        ("bn", {}),
+        (None, {"forced_decoder_ids": [[1, None], [2, 6]]}),
+        (None, {"language": "bengali"}),
+        (None, {"forced_decoder_ids": [[1, 4], [2, 6]]}),
+    ],
+)
+def test_the_transcriber_gives_what_transformers_generates(whisper_with_decoder, language, settings):
+    change_generation(whisper_with_decoder, suppress_tokens=[*range(3, 8)], begin_suppress_tokens=[2], **settings)
+    stock = WhisperForConditionalGeneration.from_pretrained(whisper_with_decoder, use_kernels=False)
+    transcriber = Transcriber(Checkpoint(whisper_with_decoder), language)
+    for seed in range(3):
+        waveform = torch.randn(8000, generator=torch.Generator().manual_seed(seed)) / 10**seed
+        mel = WhisperFeatureExtractor()(waveform.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
+        tokens = stock.generate(mel, max_length=28, **({"language": language} if language else {}))[0]
+        assert transcriber(waveform) == "".join("ab"[token] for token in tokens if token < 2) != ""
+
+
+def test_a_transcriber_that_changed_in_its_folder_gets_no_cached_transcript(whisper_with_decoder, tiny_text):
+    def heard():
+        encoder = TextEncoder(checkpoint=tiny_text, transcriber=whisper_with_decoder)
+        return set(transcript(encoder, torch.ones(1600), torch.device("cpu")))
+
+    assert heard() == {"b"}
+    change_generation(whisper_with_decoder, suppress_tokens=[*range(1, 8)])
+    assert heard() == {"a"}

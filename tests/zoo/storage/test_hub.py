@@ -153,7 +153,7 @@ def test_a_local_checkpoint_is_replaced_by_a_hub_id_of_the_same_weights(hub, tmp
     from safetensors.torch import load, save
 
     files = folder_files(tiny_whisper)
-    hub.add("base/same", files)
+    commit = hub.add("base/same", files)
     changed = {name: tensor + 1 for name, tensor in load(files["model.safetensors"]).items()}
     hub.add("base/other", files | {"model.safetensors": save(changed)})
     small(0, WhisperEncoder(checkpoint=tiny_whisper)).save(folder := tmp_path / "model")
@@ -165,7 +165,7 @@ def test_a_local_checkpoint_is_replaced_by_a_hub_id_of_the_same_weights(hub, tmp
     assert "me/model" not in hub.repositories
     push(folder, "me/model", "--checkpoint", f"{tiny_whisper}/=base/same")
     sent = hub.repositories["me/model"].files()
-    assert tiny_whisper.encode() not in b"".join(sent.values())
+    assert tiny_whisper.encode() not in b"".join(sent.values()) and commit.encode() in sent["config.json"]
     assert ModelCard(sent["README.md"].decode()).data.base_model == ["base/same"]
 
     (cached,) = Path(constants.HF_HUB_CACHE).glob("models--base--same/snapshots/*")
