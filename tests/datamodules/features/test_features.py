@@ -41,11 +41,12 @@ def test_only_what_changed_is_computed_again(clips, tmp_path, write_audio, decod
     assert len(extract(folder, n_mfcc=7).get(1)) == 7
 
 
-def test_a_damaged_cache_entry_is_computed_again(clips, tmp_path):
+@pytest.mark.parametrize("damage", [lambda content: content[:20], lambda content: content[:-8] + b"AAAAAAAA"])
+def test_a_damaged_cache_entry_is_computed_again(clips, tmp_path, damage):
     before = extract(clips).get(3)
     for entry in (tmp_path / "cache").rglob("*"):
         if entry.is_file():
-            entry.write_bytes(entry.read_bytes()[:20])
+            entry.write_bytes(damage(entry.read_bytes()))
     torch.testing.assert_close(extract(clips).get(3), before, atol=1e-3, rtol=0)
 
 
