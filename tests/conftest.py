@@ -1,6 +1,9 @@
+import io
 import itertools
+import shutil
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import soundfile
@@ -142,3 +145,62 @@ def tiny_vae(tmp_path_factory):
     featurizer.take(featurizer.network, ["0" * 32])
     code_model(featurizer).save(folder)
     return str(folder)
+
+
+@pytest.fixture
+def chromium():
+    """Starts headless Chromium with some more flags, and gives a page in it."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    quiet += ["--no-first-run", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield lambda *flags: playwright.chromium.launch(executable_path=program, args=[*quiet, *flags]).new_page()
+
+
+# What a reader on a phone, in the dark, could not read. Wide tables and code may scroll within their own box.
+_LAYOUT_FAULTS = """() => {
+  const faults = [], width = document.documentElement.clientWidth;
+  if (document.documentElement.scrollWidth > width) faults.push(`${document.documentElement.scrollWidth} px wide`);
+  for (const box of document.querySelectorAll(".scroll"))
+    if (box.scrollWidth > 3 * width) faults.push(`a table is ${box.scrollWidth} px wide`);
+  for (const text of document.querySelectorAll("svg text")) {
+    const own = text.getBoundingClientRect(), frame = text.ownerSVGElement.getBoundingClientRect();
+    if (!own.width) continue;
+    if (own.left < frame.left - 1 || own.right > frame.right + 1) faults.push(`cut off: ${text.textContent}`);
+    const siblings = text.parentNode.querySelectorAll(":scope > text");
+    for (const box of [...siblings].filter(other => other !== text).map(other => other.getBoundingClientRect()))
+      if (Math.abs(box.top - own.top) < 6 && box.left < own.right && own.left < box.right)
+        faults.push(`overlaps: ${text.textContent}`);
+    if (own.height < 10) faults.push(`tiny: ${text.textContent}`);
+  }
+  return faults;
+}"""
+
+
+@pytest.fixture
+def reading_faults():
+    """Shows a browser's page at 390 px in dark mode, and lists what overflows, is tiny, glares or cannot be seen."""
+    from PIL import Image
+
+    def faults(page):
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.emulate_media(color_scheme="dark")
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        found = page.evaluate(_LAYOUT_FAULTS)
+        picture = np.array(Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("L"))
+        if (picture > 235).mean() > 0.02:
+            found.append("glares")
+        texts = page.evaluate("""[...document.querySelectorAll("p, h2, dd, th, td, svg text")].map(text => {
+            const box = text.getBoundingClientRect();
+            return [text.textContent.trim(), ...[box.top + scrollY, box.bottom + scrollY, box.left, box.right]];
+        })""")
+        for text, *edges in texts:
+            top, bottom, left, right = map(round, edges)
+            if len(text) > 1 and left < right < 370 and np.ptp(picture[top:bottom, max(left, 0) : right]) < 70:
+                found.append(f"faint: {text}")
+        return found
+
+    return faults

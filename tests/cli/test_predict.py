@@ -145,7 +145,8 @@ def test_a_timeline_is_printed_in_every_format_and_drawn(cli, saved, call, tmp_p
     assert table[0] == ["input", "channel", "start", "end", "label", *LABELS] and len(table) == 4
 
     picture = ElementTree.parse(tmp_path / "plot.svg")
-    assert {f"{call}, channel 1", *LABELS} <= {text.text for text in picture.iterfind(".//{*}text")}
+    texts = {text.text for text in picture.iterfind(".//{*}text")}
+    assert set(LABELS) <= texts and any(text.endswith("call.wav, channel 1") for text in texts)
     assert sum(path.get("d").count("Z") for path in picture.iterfind(".//{*}path")) == 3 * len(LABELS)
     assert "never overwritten" in cli(*words, "--plot", "plot.svg")[2]
     assert "must end in .svg or .html" in cli(*words, "--plot", "plot.doc")[2]

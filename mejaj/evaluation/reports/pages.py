@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from mejaj.core.escaping import markdown_text
+from mejaj.core.escaping import markdown_text, terminal_text
 
 NAMES = {
     "uar": "UAR",
@@ -70,6 +70,11 @@ def _shade(share: float) -> str:
     return "#" + "".join(f"{round(255 - share * (255 - part)):02x}" for part in (37, 99, 168))
 
 
+def tail(name: str, most: int) -> str:
+    """The end of a long name, which is where paths differ."""
+    return name if len(name) <= most else "…" + name[1 - most :]
+
+
 def _svg_address(svg: str) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
@@ -89,6 +94,8 @@ def render(template: str, /, *folders: Path, **values: Any) -> str:
         "text": markdown_text,
         "latex": _latex,
         "shade": _shade,
+        "tail": tail,
+        "printable": terminal_text,
         "address": _svg_address,
     }
     environment.globals |= {"names": NAMES, "ticks": _ticks}

@@ -9,14 +9,15 @@ from mejaj.core.errors import MejajError
 from mejaj.core.escaping import terminal_text
 from mejaj.core.files import new_file, refuse_existing
 from mejaj.core.task import Task
-from mejaj.evaluation.reports.pages import render
+from mejaj.evaluation.reports.pages import render, tail
 
 if TYPE_CHECKING:
     from mejaj.zoo.predictor import Prediction
 
 _TEMPLATES = {".svg": "timeline.html.svg.jinja", ".html": "timeline.html.jinja"}
 _TICK_SECONDS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
-_MOST_TICKS = 10
+_MOST_TICKS = 6
+_LONGEST_NAME = 32
 
 
 def _ticks(seconds: float) -> list[tuple[float, str]]:
@@ -51,15 +52,19 @@ def _lanes(predictions: Iterable["Prediction"], task: Task) -> list[dict[str, An
         channels = {channel: list(lane) for channel, lane in itertools.groupby(own, lambda item: item.channel)}
         seconds = max(lane[-1].end or 0 for lane in channels.values())
         for channel, lane in channels.items():
-            title = terminal_text(name) + ("" if channel is None else f", channel {channel}")
+            title = tail(terminal_text(name), _LONGEST_NAME) + ("" if channel is None else f", channel {channel}")
             rows = [_row(label, lane, seconds, task) for label in task.labels]
-            lanes.append({"title": title, "ticks": _ticks(seconds), "rows": rows})
+            lanes.append(
+                {"title": title, "ticks": _ticks(seconds), "rows": rows, "stretches": lane, "seconds": seconds}
+            )
     return lanes
 
 
 def timeline_picture(predictions: Iterable["Prediction"], task: Task, suffix: str = ".svg") -> str:
     """An SVG picture, or an HTML page that holds it. Neither needs another file or runs a script."""
-    return render(_TEMPLATES[suffix], title="Timeline", lanes=_lanes(predictions, task), task=task)
+    return render(
+        _TEMPLATES[suffix], title="Timeline", lanes=_lanes(predictions, task), task=task, inline=suffix != ".svg"
+    )
 
 
 def check_plot_path(path: Path) -> None:
