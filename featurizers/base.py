@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mejaj.core.components import Component
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.masking import zero_padding
+from mejaj.featurizers.ops.tracing import on_host, with_free_length
 
 
 class AudioModule(Component, nn.Module):
@@ -52,14 +53,14 @@ class AudioModule(Component, nn.Module):
                 f"{name} takes floating-point samples from -1 to 1, not {waveforms.dtype}. "
                 "Divide 16-bit integer samples by 32768."
             )
-        waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
+        waveforms = with_free_length(waveforms if waveforms.dtype == torch.float64 else waveforms.float())
         batch, samples = waveforms.shape
         if lengths is None:
             return waveforms, torch.full((batch,), samples, device=waveforms.device)
         if not isinstance(lengths, Tensor) or lengths.shape != (batch,) or lengths.is_floating_point():
             raise FeaturizerError(f"{name} takes lengths as an integer tensor of shape [{batch}], in samples.")
         lengths = lengths.to(waveforms.device, torch.int64).clamp(0, samples)
-        if lengths.is_cpu and min(lengths.tolist()) == samples:
+        if on_host(lengths) and min(lengths.tolist()) == samples:
             return waveforms, lengths
         return zero_padding(waveforms, lengths), lengths
 

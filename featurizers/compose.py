@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer, AudioModule, WaveformTransform
 from mejaj.featurizers.ops.masking import masked_mean, masked_mean_std
+from mejaj.featurizers.ops.tracing import is_traced
 
 
 def _shared_rate(parts: Sequence[AudioModule]) -> int:
@@ -48,7 +49,7 @@ class Concat(AudioFeaturizer):
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         features, frames = zip(*(part(waveforms, lengths) for part in self.parts), strict=True)
         counts = [part.shape[-1] for part in features]
-        if len(set(counts)) > 1:
+        if not is_traced() and len(set(counts)) > 1:
             raise FeaturizerError(f"The parts give {counts} frames. Give them one hop length, or pool each of them.")
         return torch.cat(features, dim=1), frames[0]
 

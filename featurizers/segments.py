@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
-from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.framing import Framing
 from mejaj.featurizers.ops.masking import valid, zero_padding
+from mejaj.featurizers.ops.tracing import is_traced
 from mejaj.featurizers.options import require_positive
 from mejaj.featurizers.transforms.loudness import Loudness
 
@@ -57,16 +57,19 @@ class Segments(AudioFeaturizer):
         self.columns = [column + suffix for column in featurizer.columns for suffix in suffixes]
 
     def _describe(self, segments: Tensor) -> tuple[Tensor, Tensor]:
-        """Each segment's values, and whether it can be heard."""
-        lengths = torch.full((len(segments),), self.framing.size, device=segments.device)
-        gains, audible = self.loudness.gains(segments, lengths)
-        return self.featurizer.compute(segments * gains, lengths)[0].flatten(1), audible
+        """The values of `segments[B, count, samples]` as `[B, values, count]`, and whether each can be heard."""
+        rows, shape = segments.flatten(0, 1), segments.shape[:2]
+        lengths = torch.full(rows.shape[:1], self.framing.size, device=rows.device)
+        gains, audible = self.loudness.gains(rows, lengths)
+        values = self.featurizer.compute(rows * gains, lengths)[0].flatten(1)
+        return values.unflatten(0, shape).mT, audible.unflatten(0, shape)
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        size, hop = self.framing.size, self.framing.hop
         width = self.framing.width(waveforms.shape[1] + self.slack)
-        parts = [self._describe(excerpt(waveforms, start, start + size)) for start in range(0, width * hop, hop)]
-        values, audible = (torch.stack(part, dim=-1) for part in zip(*parts, strict=True))
+        segments = self.framing.cut(self.framing.signal(waveforms, 0, width))
+        # One segment of each song at a time bounds the memory.
+        parts = [self._describe(part) for part in ([segments] if is_traced() else segments.split(1, dim=1))]
+        values, audible = (torch.cat(part, dim=-1) for part in zip(*parts, strict=True))
         kept = audible & valid(self.framing.count(lengths + self.slack), width)
         order = (~kept).to(torch.uint8).argsort(dim=1, stable=True)
         frames = kept.sum(1).clamp(min=1)

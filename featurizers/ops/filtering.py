@@ -1,12 +1,11 @@
 """Waveform to spectrum and back: block convolution and an invertible short-time Fourier transform."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.ops.tracing import at_least, ceil_div, is_traced
 
 OVERLAP = 4
 """The number of frames over each sample: the hop is a quarter of the window."""
@@ -14,6 +13,9 @@ OVERLAP = 4
 
 def excerpt(waveforms: Tensor, start: int, stop: int) -> Tensor:
     """Samples `start` to `stop` of `waveforms[B, T]`, with zeros where there are none."""
+    if is_traced():
+        before = max(-start, 0)
+        return pad(waveforms, (before, at_least(stop - waveforms.shape[1], 0))).narrow(1, start + before, stop - start)
     inside = waveforms[:, max(start, 0) : max(stop, 0)]
     missing = stop - start - inside.shape[1]
     before = min(max(-start, 0), missing)
@@ -23,8 +25,8 @@ def excerpt(waveforms: Tensor, start: int, stop: int) -> Tensor:
 def segments(waveforms: Tensor, start: int, stop: int, size: int, margin: int) -> Tensor:
     """Pieces `[B, pieces, size]` that tile samples `start` to `stop` once `margin` is cut from both ends of each."""
     step = size - 2 * margin
-    end = start + math.ceil((stop - start) / step) * step
-    return excerpt(waveforms, start - margin, end + margin).unfold(1, size, step)
+    end = start + ceil_div(stop - start, step) * step
+    return excerpt(waveforms, start - margin, end + margin).unfold(1, size, step).contiguous()
 
 
 def convolve(waveforms: Tensor, response: Tensor, start: int, stop: int, oversampling: int = 1) -> Tensor:
@@ -37,7 +39,8 @@ def convolve(waveforms: Tensor, response: Tensor, start: int, stop: int, oversam
     margin = size // 16
     spectra = torch.fft.rfft(segments(waveforms, start, stop, size, margin), norm="forward") * response
     pieces = torch.fft.irfft(spectra, size * oversampling, norm="forward")
-    return pieces[..., margin * oversampling : -margin * oversampling].flatten(1)[:, : (stop - start) * oversampling]
+    filtered = pieces[..., margin * oversampling : -margin * oversampling].flatten(1)
+    return filtered.narrow(1, 0, (stop - start) * oversampling)
 
 
 def fir(waveforms: Tensor, taps: Tensor, delay: int) -> Tensor:
@@ -47,7 +50,7 @@ def fir(waveforms: Tensor, taps: Tensor, delay: int) -> Tensor:
     padded = excerpt(waveforms, delay - count + 1, samples + delay)
     filtered = torch.zeros_like(waveforms)
     for start, tap in enumerate(taps.to(waveforms.dtype).flip(1).split(1, dim=1)):
-        filtered.addcmul_(padded[:, start : start + samples], tap)
+        filtered.addcmul_(padded.narrow(1, start, samples), tap)
     return filtered
 
 
@@ -72,11 +75,11 @@ def synthesise(spectra: Tensor, window: Tensor, used: Tensor) -> Tensor:
     Only the frames marked in `used[B, frames]` count, and the others' spectra must be zero.
     """
     batch, count, _ = spectra.shape
-    quarters = window.to(spectra.dtype.to_real()).view(OVERLAP, -1)
-    frames = torch.fft.irfft(spectra).view(batch, count, OVERLAP, -1)
+    frames = torch.fft.irfft(spectra).unflatten(2, (OVERLAP, -1))
+    quarters = window.to(frames.dtype).view(OVERLAP, -1)
     total = frames.new_zeros(batch, count + OVERLAP - 1, quarters.shape[1])
     for index, (part, taper) in enumerate(zip(frames.unbind(2), quarters, strict=True)):
-        total[:, index : index + count].addcmul_(part, taper)
+        total.narrow(1, index, count).addcmul_(part, taper)
     covering = pad(used.to(total.dtype), (OVERLAP - 1, OVERLAP - 1)).unfold(1, OVERLAP, 1)
     envelope = (covering.contiguous() @ quarters.square().flip(0)).clamp_(min=1e-8)
     return total.div_(envelope)[:, OVERLAP // 2 :].flatten(1)

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.masking import zero_padding
+from mejaj.featurizers.ops.tracing import at_least, is_traced
 
 # Samples in all the frames of one block. A CPU is several times faster on blocks that stay in its cache. Elsewhere,
 # and under autograd, where each slice costs a gradient of the whole input, blocks only bound the memory.
 _CACHED_BLOCK = 2**20
 _LARGEST_BLOCK = 2**27
+_ALL = slice(0, None)
 
 
 class Block(NamedTuple):
@@ -41,23 +43,28 @@ class Framing:
 
     def width(self, samples: int) -> int:
         """The number of frames in a batch padded to `samples`."""
-        return 1 + max(samples + 2 * self.margin - self.size, 0) // self.hop
+        return 1 + at_least(samples + 2 * self.margin - self.size, 0) // self.hop
 
     def cut(self, signal: Tensor) -> Tensor:
         """A block's signal as a view of its frames, `[clips, frames, size]`."""
         return signal.unfold(-1, self.size, self.hop)
 
+    def signal(self, waveforms: Tensor, first: int, stop: int) -> Tensor:
+        """The samples under frames `first` to `stop`."""
+        return excerpt(waveforms, first * self.hop - self.margin, (stop - 1) * self.hop - self.margin + self.size)
+
     def blocks(self, waveforms: Tensor, frames: Tensor) -> Iterator[Block]:
         """Blocks that cover every clip's frames. On a CPU they leave out what is padding for all their clips."""
-        batch, samples = waveforms.shape
+        batch, width = waveforms.shape[0], self.width(waveforms.shape[1])
         budget = _CACHED_BLOCK if waveforms.is_cpu and not waveforms.requires_grad else _LARGEST_BLOCK
         most = max(budget // self.size, 1)
-        counts = frames.tolist() if frames.is_cpu else [self.width(samples)] * batch
+        if is_traced() or (batch == 1 and width <= most):
+            yield Block(_ALL, _ALL, self.signal(waveforms, 0, width))
+            return
+        counts = frames.tolist() if frames.is_cpu else [width] * batch
         for clips in _groups(counts, most):
             for span in even_slices(max(counts[clips]), most):
-                start = span.start * self.hop - self.margin
-                stop = (span.stop - 1) * self.hop - self.margin + self.size
-                yield Block(clips, span, excerpt(waveforms[clips], start, stop))
+                yield Block(clips, span, self.signal(waveforms[clips], span.start, span.stop))
 
     def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""
@@ -70,6 +77,8 @@ class Framing:
         """Each block's `[clips, C, frames]` in its place in a zero-padded `[B, C, width]`."""
         features = None
         for block, values in pieces:
+            if block.frames.stop is None:
+                return zero_padding(values, frames).contiguous()
             if features is None:
                 features = values.new_empty(frames.shape[0], values.shape[1], width)
             features[block.clips, :, block.frames] = values

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from mejaj.featurizers.ops.tracing import is_traced, on_host
+
 
 def valid(lengths: Tensor, size: int) -> Tensor:
     """A `[B, size]` mask that is true for the first `lengths[b]` places of each row."""
@@ -10,15 +12,16 @@ def valid(lengths: Tensor, size: int) -> Tensor:
 
 
 def _per_clip(values: Tensor, like: Tensor) -> Tensor:
-    return values.view(len(like), *[1] * (like.ndim - 2), -1)
+    return values[:, *[None] * (like.ndim - values.ndim)]
 
 
 def zero_padding(values: Tensor, lengths: Tensor, *, in_place: bool = False) -> Tensor:
     """`values[B, ..., T]` with zeros past each clip's length."""
     size = values.shape[-1]
+    if values.requires_grad or not on_host(lengths):
+        fill = values.masked_fill_ if in_place and not is_traced() else values.masked_fill
+        return fill(_per_clip(~valid(lengths, size), values), 0)
     values = values if in_place else values.clone()
-    if values.requires_grad or not lengths.is_cpu:
-        return values.masked_fill_(_per_clip(~valid(lengths, size), values), 0)
     # A CPU reads the lengths for free, and clears a slice many times faster than it applies a mask.
     for clip, length in enumerate(lengths.tolist()):
         if length < size:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mejaj.featurizers.ops.framing import even_slices
+from mejaj.featurizers.ops.tracing import on_host
 
 _FAST_SORT = 128  # NumPy sorts this many values in registers, at half the cost for each of a longer row.
 
@@ -14,7 +15,7 @@ _FAST_SORT = 128  # NumPy sorts this many values in registers, at half the cost 
 def ascending(values: Tensor) -> Tensor:
     """The values, sorted along the last axis, without a gradient."""
     values = values.detach()
-    return torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+    return torch.from_numpy(np.sort(values.numpy())) if on_host(values) else values.sort().values
 
 
 def places_at_least(values: Tensor, limits: Tensor) -> Tensor:
@@ -22,14 +23,14 @@ def places_at_least(values: Tensor, limits: Tensor) -> Tensor:
 
     A CPU gives only those. Another device gives all places, because counting would make the host wait.
     """
-    if values.is_cpu:
+    if on_host(values):
         return torch.from_numpy(np.flatnonzero(values.numpy() >= limits.numpy()))
     return torch.arange(values.numel(), device=values.device)
 
 
 def extremes(values: Tensor, spans: Sequence[tuple[slice, int]]) -> Tensor:
     """For each span of the last axis and its count, that many smallest values and then that many largest."""
-    if not values.is_cpu or values.requires_grad:
+    if not on_host(values) or values.requires_grad:
         ends = [values[..., span].topk(count, largest=top).values for span, count in spans for top in (False, True)]
         return torch.cat(ends, dim=-1)
     array = values.numpy()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.featurizers.ops.masking import safe_sqrt
+from mejaj.featurizers.ops.tracing import is_traced
 
 TINY = 1e-15
 """The least divisor. Its square is a normal float32, so the gradient of a ratio stays finite on silence."""
@@ -14,12 +15,17 @@ TINY = 1e-15
 _WEIGHTS_PER_GROUP = 32_768
 
 
+def squared_magnitude(values: Tensor) -> Tensor:
+    """The power of complex values, which it may overwrite."""
+    # The absolute value of a complex tensor is several times slower than this, and has no gradient at zero.
+    parts = torch.view_as_real(values)
+    real, imaginary = (parts.square() if parts.requires_grad or is_traced() else parts.mul_(parts)).unbind(-1)
+    return real + imaginary
+
+
 def power_spectrum(frames: Tensor) -> Tensor:
     """The squared magnitude of the FFT of windowed `frames[..., n]`, as `[..., n // 2 + 1]`."""
-    # The absolute value of a complex tensor is several times slower than this, and has no gradient at zero.
-    parts = torch.view_as_real(torch.fft.rfft(frames))
-    real, imaginary = (parts.square() if parts.requires_grad else parts.mul_(parts)).unbind(-1)
-    return real + imaginary
+    return squared_magnitude(torch.fft.rfft(frames))
 
 
 def magnitude(power: Tensor) -> Tensor:
@@ -72,7 +78,7 @@ class Filterbank(nn.Module):
     def forward(self, spectrum: Tensor) -> Tensor:
         rows = spectrum.flatten(0, -2)
         sums = [rows[:, span].mm(getattr(self, name).to(rows.dtype)) for name, span in self.spans.items()]
-        return (torch.cat(sums, dim=1) if len(sums) > 1 else sums[0]).view(*spectrum.shape[:-1], -1)
+        return (torch.cat(sums, dim=1) if len(sums) > 1 else sums[0]).unflatten(0, spectrum.shape[:-1])
 
 
 class TrainableFilterbank(nn.Module):

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 
+from mejaj.featurizers.ops.tracing import on_host
+
 ROWS, FRAMES = 120, 510
 BLOCK = 85
 """Frames in a block, the decoder's step in time: 45 values cannot say more about when things happen."""
@@ -40,7 +42,7 @@ class _ConvolveAndPool(nn.Module):
     def forward(self, grams: Tensor) -> Tensor:
         padded, weight, bias = pad(grams[:, None], (1, 1, 1, 1)), self.convolution.weight, self.convolution.bias
         assert bias is not None
-        patches = torch.cat(list(map(self._patches, padded.split(_GRAMS_IN_CACHE) if padded.is_cpu else [padded])))
+        patches = torch.cat(list(map(self._patches, padded.split(_GRAMS_IN_CACHE) if on_host(padded) else [padded])))
         pooled = (patches @ weight.reshape(-1, 9, 1)).view(*patches.shape[:2], ROWS, -1) + bias[:, None, None]
         return pooled.contiguous(memory_format=torch.channels_last)
 

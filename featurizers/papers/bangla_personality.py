@@ -17,6 +17,7 @@ from mejaj.featurizers.compose import Chain, Concat, Pool
 from mejaj.featurizers.ops.filtering import fir
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.spectrum import dct_basis
+from mejaj.featurizers.ops.tracing import ceil_div, is_traced
 from mejaj.featurizers.options import require_choice, require_positive
 from mejaj.featurizers.spectral.lpc import LPC
 from mejaj.featurizers.spectral.mel import MFCC
@@ -39,9 +40,9 @@ def _whole_clip_magnitudes(waveforms: Tensor, lengths: Tensor) -> Tensor:
     sizes = lengths.clamp(min=1)[:, None]
     angles = (torch.arange(samples, device=lengths.device).square() % (2 * sizes)).double() * math.pi / sizes
     chirp = torch.complex(angles.cos(), angles.sin())
-    size = 2 ** math.ceil(math.log2(samples + bins))
-    kernel = torch.fft.fft(torch.cat([chirp[:, 1:].flip(1), chirp[:, :bins]], dim=1), size)
-    return torch.fft.ifft(torch.fft.fft(waveforms * chirp.conj(), size) * kernel)[:, samples - 1 :][:, :bins].abs()
+    size = samples + bins if is_traced() else 2 ** math.ceil(math.log2(samples + bins))
+    kernel = torch.fft.fft(torch.cat([chirp.narrow(1, 1, samples - 1).flip(1), chirp.narrow(1, 0, bins)], dim=1), size)
+    return torch.fft.ifft(torch.fft.fft(waveforms * chirp.conj(), size) * kernel).narrow(1, samples - 1, bins).abs()
 
 
 class _WholeClipCepstrum(AudioFeaturizer):
@@ -68,7 +69,7 @@ class _WholeClipCepstrum(AudioFeaturizer):
         # The bins differ for each clip, so each is shared between the two triangles over it without a matrix.
         below = torch.bucketize(frequencies, edges[1:-1])
         rising = magnitudes * (frequencies - edges[below]) / edges.diff()[below]
-        sums = magnitudes.new_zeros(len(waveforms), len(edges))
+        sums = magnitudes.new_zeros(waveforms.shape[0], len(edges))
         sums = sums.scatter_add(1, below, magnitudes - rising).scatter_add(1, below + 1, rising)
         bands = sums[:, 1:-1] * 2 / (edges[2:] - edges[:-2])
         cepstrum = (bands + _LOG_OFFSET).log() @ self.dct.double().T
@@ -109,7 +110,7 @@ class WienerWeighting(WaveformTransform):
         if self.mode == "convolve":
             return zero_padding(fir(waveforms, weights, delay=self.lpc.order // 2), lengths, in_place=True), lengths
         samples = waveforms.shape[1]
-        return waveforms * weights.repeat(1, math.ceil(samples / weights.shape[1]))[:, :samples], lengths
+        return waveforms * weights.repeat(1, ceil_div(samples, weights.shape[1])).narrow(1, 0, samples), lengths
 
 
 class MoMF(Concat):

@@ -161,4 +161,4 @@ class IS09Functionals(AudioFeaturizer):
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         contours, frames = self.descriptors.compute(waveforms, lengths)
         read = (frames - _UNREAD_FRAMES).clamp(min=1)
-        return functionals(zero_padding(contours, read), read).view(len(contours), -1, 1), torch.ones_like(frames)
+        return functionals(zero_padding(contours, read), read).flatten(1)[..., None], torch.ones_like(frames)

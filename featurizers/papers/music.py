@@ -64,7 +64,7 @@ class MIRDescriptors(AudioFeaturizer):
         batch, samples = waveforms.shape
         size, width, frames = self.framing.size, self.framing.width(samples), self.framing.count(lengths)
         # Each frame is treated as a clip, whose own frames are the parts.
-        rows = excerpt(waveforms, 0, width * size).reshape(-1, size)
+        rows = self.framing.cut(self.framing.signal(waveforms, 0, width)).flatten(0, 1)
         filled = (lengths.clamp(1, size)[:, None] * valid(frames, width)).flatten()
         parts, counts = self.parts.map(self._describe, rows, filled)
         norm, crossings, spectral = parts.split([1, 1, 7], dim=1)
@@ -72,7 +72,7 @@ class MIRDescriptors(AudioFeaturizer):
         temporal = torch.cat([norm / held.sqrt(), crossings * (self.sample_rate / 2) / held], dim=1)
         audible = norm > _SILENT_SHARE * norm.amax(-1, keepdim=True)
         means = [temporal.sum(-1) / counts[:, None], (spectral * audible).sum(-1) / audible.sum(-1).clamp(min=1)]
-        return zero_padding(torch.cat(means, dim=1).view(batch, width, -1).mT.contiguous(), frames), frames
+        return zero_padding(torch.cat(means, dim=1).unflatten(0, (batch, width)).mT.contiguous(), frames), frames
 
     def _describe(self, signal: Tensor) -> Tensor:
         """Each part's Euclidean norm, its number of sign changes and its spectral descriptors."""

@@ -97,7 +97,7 @@ class NineFeatures(AudioFeaturizer):
             spectra.append(magnitude(power))
             described.append(self._describe(block.signal, power, spectra[-1]))
             peaks.append(self.chroma.candidates(spectra[-1], padding[block.clips, block.frames], block.clips.start))
-        filters = self.chroma(peaks, len(waveforms)).to(waveforms.dtype)
+        filters = self.chroma(peaks, waveforms.shape[0]).to(waveforms.dtype)
         chromas = (filters[block.clips] @ spectrum.mT for block, spectrum in zip(blocks, spectra, strict=True))
         chroma = self.framing.join(zip(blocks, chromas, strict=True), frames, width)
         chroma = chroma / chroma.amax(1, keepdim=True).clamp(min=TINY)

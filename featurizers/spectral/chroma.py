@@ -16,6 +16,7 @@ from mejaj.featurizers.ops.spectrum import TINY
 _TUNINGS = 100
 _LOWEST_HZ, _HIGHEST_HZ = 150, 4000
 _PEAK_SHARE = 0.1
+_LOG_RANGE = 256  # The natural logarithm of a float32 is within half of this.
 
 
 @lru_cache(maxsize=4)
@@ -61,22 +62,22 @@ class ChromaFilters(nn.Module):
     def forward(self, candidates: Sequence[Candidates], batch: int) -> Tensor:
         """The filters, `[batch, 12, bins]`, from all the candidates of a batch."""
         clips, bins, floors, (below, at, above) = (torch.cat(parts, dim=-1) for parts in zip(*candidates, strict=True))
-        # What is not a peak is counted under one more clip, which is then dropped.
-        clips = torch.where((at > floors) & (at > below) & (at >= above), clips, batch)
+        # What is not a peak is counted under a clip before the first, which is then dropped.
+        clips = torch.where((at > floors) & (at > below) & (at >= above), clips + 1, 0)
         slope, curvature = (above - below) / 2, above + below - 2 * at
         shift = torch.where(slope.abs() < curvature.abs(), -slope / curvature, 0)
         semitones = 12 * torch.log2(((bins.double() + shift) * self.bin_hz).float() / (440 / 16))
         cents = ((semitones.double() + 0.5) % 1 * _TUNINGS).long()
         strong = _upper_half(at + 0.5 * slope * shift, clips, batch + 1)
         counts = clips.new_zeros((batch + 1) * _TUNINGS).scatter_add_(0, clips * _TUNINGS + cents, strong.long())
-        most, tunings = counts.view(-1, _TUNINGS)[:-1].max(1)
+        most, tunings = counts.view(batch + 1, _TUNINGS)[1:].max(1)
         return self.filters[torch.where(most > 0, tunings, _TUNINGS // 2)]
 
 
 def _upper_half(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """Which of the non-negative values reach the median of their own group."""
-    # Non-negative floats sort as their bits do, so one sort of integers orders every group.
-    keys = (groups << 32) + values.float().abs().view(torch.int32)
-    ordered = ascending(nn.functional.pad(keys, (0, 1), value=count << 32))
-    starts = torch.searchsorted(ordered, torch.arange(count + 1, device=keys.device) << 32)
+    """Which of the values reach the median of their own group."""
+    # Each group's logarithms get a stretch of their own, so one sort orders every group.
+    keys = values.float().clamp(min=TINY).double().log() + (groups * _LOG_RANGE + _LOG_RANGE // 2)
+    ordered = ascending(nn.functional.pad(keys, (0, 1), value=math.inf))
+    starts = torch.searchsorted(ordered, torch.arange(count + 1, device=keys.device).double() * _LOG_RANGE)
     return keys >= ordered[(starts[:-1] + starts[1:]) // 2].take(groups)

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.framing import Framing
+from mejaj.featurizers.ops.tracing import on_host
 from mejaj.featurizers.options import require_between, require_choice, require_positive
 
 _LARGEST_REFLECTION = 1 - 1e-12
@@ -21,51 +22,58 @@ def _autocorrelation(rows: Tensor) -> Tensor:
 
     For so few lags, two matrix products beat an FFT.
     """
-    order = rows.shape[2]
-    own, following = rows[:, :-1], rows[:, 1:]
+    count, order = rows.shape[1] - 1, rows.shape[2]
+    own, following = rows.narrow(1, 0, count), rows.narrow(1, 1, count)
     columns = own.mT
     products = torch.cat([columns.bmm(own), columns.bmm(following)], dim=2)
     # Each lag is the sum of one diagonal.
     return products.flatten(1).unfold(1, order + 1, 2 * order + 1).sum(1)
 
 
-def _lattice_weights(order: int, burg: bool) -> Tensor:
-    """What each error of the stand-in signal counts for at each stage, `[order, errors]`; see `LPC.solve`."""
-    lags = 2 * order + 1
-    stage = torch.arange(1, order + 1)[:, None]
-    # After `stage` steps, error i is the filter's output at sample i + stage.
-    sample = torch.arange(2 * lags + 3 * order * burg) + stage
+def _stand_in(order: int, burg: bool) -> dict[str, Tensor]:
+    """How to lay out the signal that stands in for a clip, and what its errors count for; see `LPC.solve`.
 
-    def within(first: int, count: Tensor) -> Tensor:
-        return ((first <= sample) & (sample < first + count)).double()
-
-    whole = (within(order, stage + 1) - within(lags + order, stage + 1)) / 4
-    return whole - within(2 * lags + order, order + stage) if burg else whole
+    `layout` picks from the lags and then the edges, and `impulses` is added. `weights[stage - 1, sample]` is for the
+    error at a sample.
+    """
+    lags = torch.arange(-order, order + 1).abs()
+    edges = torch.arange(3 * order * burg) + order + 1
+    layout = torch.cat([edges, lags, lags, lags, edges.flip(0)])
+    sample, middle = torch.arange(len(layout)), len(layout) // 2
+    impulses = (sample == middle).double() - ((sample - middle).abs() == len(lags)).double()
+    weights = torch.zeros(order, len(layout), dtype=torch.float64)
+    for stage, row in enumerate(weights, start=1):
+        row[middle:][: stage + 1] = 1 / 4
+        row[middle - len(lags) :][: stage + 1] = -1 / 4
+        row[order:][: (order + stage) * burg] = -1
+        row[stage:] += row[stage:].flip(0)
+    return {"layout": layout, "impulses": impulses, "weights": weights}
 
 
 def _lattice(signals: Tensor, weights: Tensor, factors: Tensor) -> tuple[Tensor, Tensor]:
-    """Burg's lattice on `signals[B, n]`: the last forward errors and the reflection coefficients `[B, stages]`.
+    """Burg's lattice on symmetric `signals[n, B]`: the last forward errors, and the reflections `[stages, B]`.
 
-    Each stage weighs its errors by a row of `weights`, and scales their correlation by a column of `factors`.
+    A symmetric signal's backward errors are its forward errors in reverse. Each stage weighs them by a row of
+    `weights`, and scales their correlation by a row of `factors`.
     """
-    batch = signals.shape[0]
+    batch = signals.shape[1]
     # The stages are hundreds of tiny steps, and a NumPy call costs a quarter of a torch one.
-    in_numpy = signals.is_cpu and not signals.requires_grad and batch <= _NUMPY_BATCH
-    arrays: list[Any] = [signals.T.contiguous(), weights, factors.T]
-    signal, rows, scales = [array.numpy() for array in arrays] if in_numpy else arrays
+    in_numpy = on_host(signals) and not signals.requires_grad and batch <= _NUMPY_BATCH
+    arrays: list[Any] = [signals, weights, factors]
+    forward, rows, scales = [array.numpy() for array in arrays] if in_numpy else arrays
     weighted_sum: Any = np.ndarray.dot if in_numpy else torch.matmul
-    if batch == 1:
-        signal, scales = signal[:, 0], scales[:, 0]
-    forward = backward = signal
+    if in_numpy and batch == 1:
+        forward, scales = forward[:, 0], scales[:, 0]
     reflections = []
-    for stage, (row, scale) in enumerate(zip(rows, scales, strict=True), start=1):
-        forward, backward, row = forward[1:], backward[:-1], row[:-stage]
-        both, cross = forward + backward, weighted_sum(row, forward * backward)
-        reflection = scale * cross / (weighted_sum(row, both * both) - 2 * cross)
-        forward, backward = forward + backward * reflection, backward + forward * reflection
+    for stage in range(len(rows)):
+        forward, row = forward[1:], rows[stage, stage + 1 :]
+        backward = forward[::-1].copy() if in_numpy else forward.flip(0)
+        reflection = scales[stage] * weighted_sum(row, forward * backward) / weighted_sum(row, forward * forward)
+        forward = forward + backward * reflection if in_numpy else forward.addcmul(backward, reflection)
         reflections.append(reflection)
-    stacked = torch.from_numpy(np.array(reflections)) if in_numpy else torch.stack(reflections)
-    return torch.as_tensor(forward).view(-1, batch).T, stacked.view(-1, batch).T
+    if in_numpy:
+        return torch.from_numpy(forward.reshape(-1, batch)), torch.from_numpy(np.array(reflections).reshape(-1, batch))
+    return forward, torch.stack(reflections)
 
 
 class LPC(AudioFeaturizer):
@@ -92,7 +100,7 @@ class LPC(AudioFeaturizer):
     edges: Tensor
     from_end: Tensor
     impulses: Tensor
-    mirror: Tensor
+    layout: Tensor
     stages: Tensor
     weights: Tensor
     window: Tensor
@@ -124,16 +132,13 @@ class LPC(AudioFeaturizer):
         prefix = {"coefficients": "lpc", "reflection": "reflection", "log_area_ratios": "log_area_ratio"}[output]
         self.columns = [f"{prefix}_{index}" for index in range(output != "coefficients", order + 1)]
         taper = torch.hann_window(frame_length) if window == "hann" else torch.ones(frame_length)
-        mirror, before = torch.arange(-order, order + 1).abs(), torch.arange(-order, 0)
-        impulse = (mirror == 0).double()
+        before = torch.arange(order)
         constants = {
             "window": taper,
-            "mirror": mirror.repeat(2),
-            "impulses": torch.cat([impulse, -impulse]),
             "edges": torch.cat([before, before, before + order]),
             "from_end": (torch.arange(3 * order) < order).long(),
-            "stages": torch.arange(1, order + 1),
-            "weights": _lattice_weights(order, method == "burg"),
+            "stages": torch.arange(1, order + 1)[:, None],
+            **_stand_in(order, method == "burg"),
         }
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
@@ -141,39 +146,41 @@ class LPC(AudioFeaturizer):
     def solve(self, signals: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The float64 a_1 to a_p and k_1 to k_p of zero-padded `signals[B, T]`, each `[B, order]`.
 
-        Burg's lattice needs only sums of products of filtered signals, so it runs here on a stand-in of `7 * order`
-        samples with signed weights. For filters a and b, the sum over all time is `a' R b`, with R the autocorrelation
-        r as a matrix. Filtering `r + impulse` and `r - impulse` gives that sum as a quarter of the difference of their
-        products. The errors that reach past either end of the signal are then taken off, which is all that separates
-        Burg's method from the autocorrelation method.
+        Burg's lattice needs only sums of products of filtered signals, so it runs here on a symmetric stand-in of
+        `12 * order` samples with signed weights. For filters a and b, the sum over all time is `a' R b`, with R the
+        autocorrelation r as a matrix. Filtering `r + impulse` and `r - impulse` gives that sum as a quarter of the
+        difference of their products. The errors that reach past either end of the signal are then taken off, which is
+        all that separates Burg's method from the autocorrelation method.
         """
         order = self.order
         batch, samples = signals.shape
-        padded = pad(signals, (0, 2 * order - samples % order)).double()
-        lags = _autocorrelation(padded.view(batch, -1, order))
+        padded = signals.new_zeros(batch, samples // order + 3, order, dtype=torch.float64)
+        flat = padded.flatten(1)
+        flat.narrow(1, order, samples).copy_(signals)
+        lags = _autocorrelation(padded)
         energy = lags[:, :1] + 1e-60
         # Lag 0 is set, not divided out, so that silence counts as white noise.
-        lags = pad(lags[:, 1:] / energy, (1, 0), value=1 + self.regularization)
-        stand_in = lags.index_select(1, self.mirror) + self.impulses
+        parts = [torch.full_like(energy, 1 + self.regularization), lags[:, 1:] / energy]
         if self.method == "burg":
-            ends = lengths[:, None]
-            # The last samples, zeros and the first samples. Places before the start wrap round to the padding.
-            edges = padded.gather(1, self.edges.addcmul(self.from_end, ends).remainder_(padded.shape[1]))
-            stand_in = torch.cat([stand_in, edges * energy.rsqrt()], dim=1)
+            # The last samples, zeros and the first samples.
+            parts.append(flat.gather(1, self.edges.addcmul(self.from_end, lengths[:, None])) * energy.rsqrt())
             # A clip of n samples has no errors left after n - 1 stages.
-            factors = (self.stages < ends) * -2.0
+            factors = (self.stages - lengths).clamp(-1, 0).double()
         else:
-            factors = lags.new_full((batch, order), -2)
-        errors, reflections = _lattice(stand_in, self.weights.double(), factors.double())
+            factors = lags.new_full((order, batch), -1)
+        stand_in = (torch.cat(parts, dim=1).index_select(1, self.layout) + self.impulses).T.contiguous()
+        errors, reflections = _lattice(stand_in, self.weights.double(), factors)
         # The two filtered copies of r differ by twice the filter's impulse response.
-        return (errors[:, 1 : order + 1] - errors[:, 2 * order + 2 : 3 * order + 2]) / 2, reflections
+        plus = stand_in.shape[0] // 2 - order + 1
+        minus = plus - 2 * order - 1
+        return (errors[plus : plus + order] - errors[minus : minus + order]).T / 2, reflections.T
 
     def _features(self, signals: Tensor, lengths: Tensor) -> Tensor:
         coefficients, reflections = self.solve(signals, lengths)
         # A pure tone puts poles on the unit circle, so they are drawn in by more than rounding can push them out.
         rounding = torch.finfo(signals.dtype).eps
         if self.output == "coefficients":
-            features = pad(coefficients * torch.pow(1 - 32 * rounding, self.stages.double()), (1, 0), value=1.0)
+            features = pad(coefficients * torch.pow(1 - 32 * rounding, self.stages.T.double()), (1, 0), value=1.0)
         elif self.output == "reflection":
             features = reflections.clamp(rounding - 1, 1 - rounding)
         else:
@@ -188,6 +195,6 @@ class LPC(AudioFeaturizer):
         def of_frames(signal: Tensor) -> Tensor:
             frames = framing.cut(signal)[..., -size:] * self.window
             rows = frames.flatten(0, 1)
-            return self._features(rows, lengths.new_full((len(rows),), size)).unflatten(0, frames.shape[:2]).mT
+            return self._features(rows, lengths.new_full(rows.shape[:1], size)).unflatten(0, frames.shape[:2]).mT
 
         return framing.map(of_frames, waveforms, lengths)

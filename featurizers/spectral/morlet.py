@@ -11,14 +11,16 @@ from torch import Tensor, nn
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
 from mejaj.featurizers.ops.filtering import fir, segments
-from mejaj.featurizers.ops.framing import Framing
+from mejaj.featurizers.ops.framing import Framing, even_slices
 from mejaj.featurizers.ops.masking import zero_padding
-from mejaj.featurizers.ops.spectrum import decibels, power_spectrum
+from mejaj.featurizers.ops.spectrum import decibels, power_spectrum, squared_magnitude
 from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.ops.tracing import ceil_div, on_host
 from mejaj.featurizers.options import require_below_nyquist, require_choice, require_positive
 
 _DEVIATIONS_PER_FRAME = 8
 _MEL_KNEE_HZ = 700
+_CACHED_TILE = 2**17
 _RUN = 16  # Segments that one core takes at a time.
 
 
@@ -163,34 +165,36 @@ class MorletFilterbank(AudioFeaturizer):
         centres, bandwidths = self._bands(waveforms.dtype)
         # Real products are vectorised better than complex ones, so each gain is there twice.
         gains = self._bells(centres, math.sqrt(2) * bandwidths, size * hop).repeat_interleave(2, dim=1)
-        pieces = segments(waveforms, 0, samples + 1, size * hop, margin * hop)
+        spectra = torch.fft.fft(segments(waveforms, 0, samples + 1, size * hop, margin * hop), norm="forward")
         frames = self.framing.count(lengths)
 
-        def squares(spectra: Tensor) -> tuple[Tensor, ...]:
-            bands = torch.view_as_real(spectra).flatten(-2)[..., None, :] * gains
+        def transform(spectra: Tensor, gains: Tensor) -> Tensor:
+            """From `[..., segments, bins]` to the complex `[..., bands, segments, kept]`."""
+            bands = torch.view_as_real(spectra).flatten(-2)[..., None, :, :] * gains[:, None]
             bands = bands.unflatten(-1, (hop, -1)).sum(-2) if hop > 1 else bands
             bands = torch.fft.ifft(torch.view_as_complex(bands.unflatten(-1, (size, 2))), norm="forward")
-            parts = torch.view_as_real(bands)[..., margin:-margin, :]
-            return (parts.square() if parts.requires_grad else parts.mul_(parts)).unbind(-1)
+            return bands[..., margin:-margin]
 
-        spectra = torch.fft.fft(pieces, norm="forward")
-        if not waveforms.is_cpu or gains.requires_grad or spectra.requires_grad:
-            power = torch.add(*squares(spectra)).transpose(1, 2)
+        if not on_host(waveforms) or gains.requires_grad or spectra.requires_grad:
+            power = squared_magnitude(transform(spectra, gains))
         else:
             # NumPy asks for huge pages, without which first touching this much memory takes a third of the time.
-            power = torch.from_numpy(np.empty((batch, self.size, spectra.shape[1], kept), gains.numpy().dtype))
+            array = np.empty((batch, self.size, spectra.shape[1], kept), gains.numpy().dtype)
+            power = torch.from_numpy(array)
 
-            @torch.inference_mode(torch.is_inference_mode_enabled())
-            def fill(run: tuple[int, range]) -> None:
-                # One segment's bands stay in the cache.
-                clip, indices = run
-                for index in indices:
-                    torch.add(*squares(spectra[clip, index]), out=power[clip, :, index])
+            def fill(tile: tuple[int, slice]) -> None:
+                clip, span = tile
+                for bands in even_slices(self.size, max(_CACHED_TILE // (span.stop - span.start) // size // hop, 1)):
+                    # Only NumPy's absolute value of complex numbers is vectorised.
+                    np.square(
+                        np.abs(transform(spectra[clip, span], gains[bands]).numpy(), out=array[clip, bands, span]),
+                        out=array[clip, bands, span],
+                    )
 
-            needed = [range(math.ceil(count / kept)) for count in frames.tolist()]
-            runs = [(clip, own[at : at + _RUN]) for clip, own in enumerate(needed) for at in own[::_RUN]]
-            list(map_on_cores(fill, runs) if len(runs) > 1 else map(fill, runs))
-        return zero_padding(power.flatten(2)[..., : self.framing.width(samples)], frames, in_place=True), frames
+            counts = [ceil_div(count, kept) for count in frames.tolist()]
+            tiles = [(clip, span) for clip, count in enumerate(counts) for span in even_slices(count, _RUN)]
+            list(map_on_cores(fill, tiles) if len(tiles) > 1 else map(fill, tiles))
+        return zero_padding(power.flatten(2).narrow(2, 0, self.framing.width(samples)), frames, in_place=True), frames
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         power, frames = (self._smoothed if self.smooth else self._sampled)(waveforms, lengths)

@@ -1,5 +1,6 @@
 """Voicing and pitch as openSMILE's `cPitchACF` finds them, for whole batches."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mejaj.featurizers.ops.spectrum import TINY
+from mejaj.featurizers.ops.tracing import at_least, ceil_div, on_host
 
 _Array = TypeVar("_Array", Tensor, np.ndarray)
 
@@ -16,7 +18,8 @@ _TOLERANCE = 0.4
 _RATE, _OUTLIER_RATE = 0.3, 0.1
 # The running mean is a recursion over voiced frames. It loses at least a tenth of its past in each, so runs that start
 # this many frames early join the unbroken one to about 1e-6, and can all be advanced together.
-_RUN = _RUN_UP = 128
+_RUN_UP = 128
+_RUN, _RUN_ON_HOST = 16, 128  # Short runs take fewer steps and more arithmetic.
 
 
 def voicing_probability(autocorrelation: Tensor, shortest_lag: int) -> Tensor:
@@ -64,27 +67,30 @@ def _is_near(pitch: _Array, mean: _Array) -> _Array:
     return (pitch < (1 + _TOLERANCE) * mean) & (pitch > (1 - _TOLERANCE) * mean)
 
 
-def _advance(pitches: _Array, rates: _Array, means: _Array) -> None:
-    """Fill `means[step]` with the mean before each step, given `means[0]`."""
-    mean = means[0]
-    for step in range(len(pitches) - 1):
-        pitch = pitches[step]
-        means[step + 1] = mean = mean + (rates[0] + rates[1] * _is_near(pitch, mean)) * (pitch - mean)
+def _running_means(pitches: Sequence[_Array], outlier_rate: _Array, extra_rate: _Array) -> list[_Array]:
+    """The mean before each step, which starts at the first pitch."""
+    means = [mean := pitches[0]]
+    for pitch in pitches[:-1]:
+        means.append(mean := mean + (outlier_rate + extra_rate * _is_near(pitch, mean)) * (pitch - mean))
+    return means
 
 
 def _without_outliers(pitch: Tensor) -> Tensor:
     voiced = pitch > 0
     # Voiced frames are packed to the left, after a place 0 that takes all the others.
     places = voiced.cumsum(1) * voiced
-    count = max(int(places.max()), 1) if places.is_cpu else pitch.shape[1]
-    steps = min(count, _RUN_UP + _RUN)
-    packed = pitch.new_zeros(len(pitch), 1 + count + -(count - steps) % _RUN).scatter_(1, places, pitch)
-    runs = packed[:, 1:].unfold(1, steps, _RUN).permute(2, 0, 1).contiguous()
-    means = runs.clone()
-    rates = torch.stack([torch.full_like(runs[0], rate) for rate in (_OUTLIER_RATE, _RATE - _OUTLIER_RATE)])
-    if runs.is_cpu:  # NumPy's calls cost a quarter of torch's, and these arrays are tiny.
-        _advance(runs.numpy(), rates.numpy(), means.numpy())
+    if on_host(pitch):
+        count, run = max(int(places.max()), 1), _RUN_ON_HOST
+        steps = min(count, _RUN_UP + run)
     else:
-        _advance(runs, rates, means)
+        count, run, steps = pitch.shape[1], _RUN, _RUN_UP + _RUN
+    size = steps + ceil_div(at_least(count - steps, 0), run) * run
+    packed = pitch.new_zeros(pitch.shape[0], 1 + size).scatter_(1, places, pitch)
+    runs = packed.narrow(1, 1, size).unfold(1, steps, run).permute(2, 0, 1).contiguous()
+    rates = [torch.full_like(runs[0], rate) for rate in (_OUTLIER_RATE, _RATE - _OUTLIER_RATE)]
+    if on_host(runs):  # NumPy's calls cost a quarter of torch's, and these arrays are tiny.
+        means = torch.from_numpy(np.array(_running_means(list(runs.numpy()), *(rate.numpy() for rate in rates))))
+    else:
+        means = torch.stack(_running_means(runs.unbind(), *rates))
     mended = torch.where(_is_near(runs, means), runs, means).permute(1, 2, 0)
-    return pad(torch.cat([mended[:, 0], mended[:, 1:, _RUN_UP:].flatten(1)], dim=1), (1, 0)).gather(1, places)
+    return pad(torch.cat([mended[:, 0, :_RUN_UP], mended[..., _RUN_UP:].flatten(1)], dim=1), (1, 0)).gather(1, places)

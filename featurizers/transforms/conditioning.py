@@ -2,10 +2,12 @@
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from mejaj.featurizers.base import WaveformTransform
+from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.masking import masked_mean, masked_mean_std, zero_padding
+from mejaj.featurizers.ops.tracing import ceil_div
 from mejaj.featurizers.options import require_positive
 
 
@@ -28,8 +30,8 @@ class TrimSilence(WaveformTransform):
     def bounds(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The first sample to keep in each clip, and how many."""
         centred = zero_padding(waveforms - masked_mean(waveforms, lengths), lengths).detach()
-        padded = nn.functional.pad(centred, (self.hop, self.hop + -centred.shape[1] % self.hop))
-        power = padded.square().unflatten(1, (-1, self.hop)).sum(-1).unfold(1, 3, 1).sum(-1)
+        padded = excerpt(centred, -self.hop, (ceil_div(centred.shape[1], self.hop) + 1) * self.hop)
+        power = padded.square().unfold(1, self.hop, self.hop).sum(-1).unfold(1, 3, 1).sum(-1)
         loud = (power >= power.amax(1, keepdim=True) * 10 ** (-self.top_db / 10)).to(torch.uint8)
         start = (loud.argmax(1) * self.hop - self.margin).clamp(min=0)
         end = (loud.shape[1] - loud.flip(1).argmax(1)) * self.hop + self.margin

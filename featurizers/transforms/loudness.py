@@ -9,6 +9,7 @@ from torch import Tensor
 from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.ops.filtering import convolve
 from mejaj.featurizers.ops.masking import valid, zero_padding
+from mejaj.featurizers.ops.tracing import ceil_div
 from mejaj.featurizers.options import require_below_nyquist, require_between
 
 _OFFSET_DB = -0.691
@@ -63,8 +64,8 @@ class Loudness(WaveformTransform):
     def _power(self, waveforms: Tensor, lengths: Tensor) -> Tensor:
         """Each clip's gated mean square, `[B, 1]` in float64; zero where no block passes."""
         samples, rate = waveforms.shape[1], self.sample_rate
-        response, whole = torch.view_as_complex(self.response.to(waveforms.dtype)), -(-samples // rate) * rate
-        seconds = zero_padding(convolve(waveforms, response, 0, whole), lengths, in_place=True).unflatten(1, (-1, rate))
+        response, whole = torch.view_as_complex(self.response.to(waveforms.dtype)), ceil_div(samples, rate) * rate
+        seconds = zero_padding(convolve(waveforms, response, 0, whole), lengths, in_place=True).unfold(1, rate, rate)
         steps = seconds.tensor_split([step * rate // _STEPS_PER_SECOND for step in range(1, _STEPS_PER_SECOND)], dim=2)
         energies = torch.stack([torch.linalg.vector_norm(step, dim=2) for step in steps], dim=2).double().square()
         block = lengths.double().clamp(1, rate * _STEPS_PER_BLOCK / _STEPS_PER_SECOND)[:, None]

@@ -108,5 +108,5 @@ class Wiener(WaveformTransform):
         excess = power / _noise_power(power, heard) - self.log_oversubtraction.to(dtype).exp()
         floor = self.floor_logits.to(dtype).sigmoid()
         gains = (1 - (1 - floor) / (1 + softplus(excess, _SHARPNESS))) * inside
-        denoised = synthesise(spectra * gains, self.window, used)[:, :samples]
+        denoised = synthesise(spectra * gains, self.window, used).narrow(1, 0, samples)
         return zero_padding(denoised, lengths), lengths

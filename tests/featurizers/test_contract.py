@@ -32,6 +32,8 @@ VARIANTS = [
     ("lpc", {"order": 12, "hop_length": 160, "output": "log_area_ratios"}),
     ("lpc", {"order": 12, "method": "autocorrelation"}),
     ("morlet", {"trainable": True}),
+    ("morlet", {"smooth": False, "n_bands": 6}),
+    ("morlet", {"smooth": False, "n_bands": 6, "hop_length": 1, "log": False}),
     ("wiener", {"trainable": True}),
     ("whisper", {"pooling": "none"}),
     ("whisper", {"tune": "lora"}),
@@ -49,6 +51,15 @@ def module(request):
     if "checkpoint" in fields:
         given["checkpoint"] = request.getfixturevalue(f"tiny_{name}")
     return SPECS[KINDS[name]].model_validate(given).build()
+
+
+@pytest.fixture
+def deterministic(module):
+    if isinstance(module, RandomTransform):
+        pytest.skip("it draws its numbers in Python")
+    if hasattr(module, "window") and isinstance(module.window, int):
+        pytest.skip("pretrained")
+    return module
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +165,34 @@ def test_the_branches_for_other_devices_give_the_cpus_values(module, clips, batc
         assert not clips[0].is_cpu
         ours = run(module, *batch(clips))
     assert_same_clips(ours, run(module, *batch(clips)), tolerance_across_paths(module))
+
+
+def exported(module, example):
+    batch, samples = torch.export.Dim("batch"), torch.export.Dim("samples")
+    return torch.export.export(module, example, dynamic_shapes=({0: batch, 1: samples}, {0: batch})).module()
+
+
+def traced(module, example):
+    return torch.jit.trace(module, example, check_trace=False)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
+@pytest.mark.parametrize("record", [exported, traced])
+def test_a_graph_of_one_shape_gives_the_same_for_any_other(deterministic, record, clips, batch, speech):
+    graph = record(deterministic, batch([clips[0], clips[2][:17_001]]))
+    # Clips of many frames and of less than one, and lengths that every hop divides or none.
+    for others in ([speech(4.16), *clips[1::2]], [clips[0][:5003]], [clips[3][:1], clips[3][:0]]):
+        inputs = batch(others, padding=0.7)
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            ours, expected = graph(*inputs), deterministic(*inputs)
+        assert ours[0].shape == expected[0].shape
+        assert_same_clips(ours, expected, tolerance_across_paths(deterministic))
+
+
+def test_it_compiles_to_one_graph(deterministic, clips, batch):
+    torch.compiler.reset()
+    ours = torch.compile(deterministic, fullgraph=True, backend="eager")(*batch(clips, padding=0.7))
+    assert_same_clips(ours, deterministic(*batch(clips)), tolerance_across_paths(deterministic))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

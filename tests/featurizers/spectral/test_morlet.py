@@ -52,11 +52,6 @@ def test_a_tone_at_a_centre_gives_its_power_in_decibels(smooth):
     assert middle[20].item() == pytest.approx(10 * np.log10(1 / 4), abs=0.01)
 
 
-def test_the_unsmoothed_transform_needs_no_values_on_the_host():
-    bank = MorletFilterbank(sample_rate=RATE, smooth=False).to("meta")
-    assert bank(torch.empty(2, 1600, device="meta"))[0].shape == (2, 40, 11)
-
-
 def test_frames_stack_with_mfccs(speech):
     both = Concat(parts=[MFCC(sample_rate=RATE, hop_length=160), MorletFilterbank(sample_rate=RATE)])
     assert both(speech(0.5)[None])[0].shape == (1, 60, 51)
