@@ -65,7 +65,7 @@ def _factor(kernel: Tensor, rows: Rows, penalty: float) -> Tensor:
     system = kernel.clone()
     system.diagonal().add_(penalty / rows.weights)
     factor, failed = torch.linalg.cholesky_ex(system)
-    return torch.linalg.cholesky(system.double()).float() if failed else factor
+    return torch.linalg.cholesky(system.cpu().double()).float().to(system.device) if failed else factor
 
 
 def held_out(factor: Tensor, rows: Rows) -> Tensor:

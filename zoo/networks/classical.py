@@ -4,8 +4,9 @@ So they are saved without pickle, run on any device, and predict without importi
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -70,11 +71,16 @@ class ClassicalNetwork(Network):
         """Replace what it has learned."""
         self.load_state_dict({name: torch.tensor(np.array(part)) for name, part in self.learn(examples).items()})
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Moving to MPS, which has no float64, leaves it on the CPU."""
+        return self if fn(torch.zeros(0)).is_mps else super()._apply(fn, recurse)
+
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
-        rows = features.detach().mT.flatten(0, 1).double()
+        device = next(self.buffers()).device
+        rows = features.detach().mT.flatten(0, 1).to(device).double()
         shares = torch.cat([self.probabilities(part) for part in rows.split(_ROWS_AT_ONCE)])
-        mean = masked_mean(shares.view(len(features), -1, self.outputs).mT, frames)[..., 0]
-        return mean.clamp(min=1e-12).log().float()
+        mean = masked_mean(shares.view(len(features), -1, self.outputs).mT, frames.to(device))[..., 0]
+        return mean.clamp(min=1e-12).log().float().to(features.device)
 
 
 def _check_loaded(network: ClassicalNetwork, _: object) -> None:

@@ -1,6 +1,7 @@
 """A linear head on pooled features."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from pydantic import PositiveFloat
@@ -38,4 +39,7 @@ class LinearHead(Network):
 
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
         # Dividing by the width makes one step of Adam move an output by about the learning rate, at any width.
-        return self.pool(features, frames) @ self.weight.T / self.weight.shape[1] + self.bias
+        # The product is that many times the output, which is past float16's range, so autocast must leave it alone.
+        pooled = self.pool(features, frames).to(self.weight.dtype)
+        with nullcontext() if pooled.is_meta else torch.autocast(pooled.device.type, enabled=False):
+            return pooled @ self.weight.T / self.weight.shape[1] + self.bias
