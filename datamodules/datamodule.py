@@ -1,25 +1,31 @@
-"""The LightningDataModule."""
+"""The LightningDataModules."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Never, Self
 
 import lightning
 import numpy as np
+from torch import nn
 from torch.utils.data import DataLoader
 
-from mejaj.core.recipes import checked
+from mejaj.core.components import Component
+from mejaj.core.errors import DataError, some
+from mejaj.core.recipes import checked, override
+from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
+from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.features.texts import feature_set
 from mejaj.datamodules.loaders import make_loader
-from mejaj.datamodules.manifest.corpus import load_corpus
+from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, make_split, set_aside
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
 
-class CorpusDataModule(lightning.LightningDataModule):
-    """One fold of a corpus as `Batch`es of clips of similar length. Most users start from `from_data`.
+class FoldDataModule(lightning.LightningDataModule):
+    """One fold of a corpus that has been read and split, as `Batch`es of clips of similar length.
 
     Args:
         features: The input of each featurizer that the model uses. Augmented copies are used for training only.
@@ -41,34 +47,14 @@ class CorpusDataModule(lightning.LightningDataModule):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        self.features = list(features)
-        self.corpus = features[0].corpus
-        self.task = self.corpus.task
-        self.units, self.batch_size, self.seed = units, batch_size, seed
+        self.features, self.batch_size = list(features), batch_size
+        self._take(features[0].corpus, fold, units, validation, seed)
+
+    def _take(self, corpus: Corpus, fold: Fold, units: np.ndarray, validation: float | None, seed: int) -> None:
+        self.corpus, self.task, self.units, self.seed = corpus, corpus.task, units, seed
         self.train_rows, self.validation_rows, self.test_rows = fold.train, fold.train[:0], fold.test
         if validation:
-            self.train_rows, self.validation_rows = set_aside(self.corpus, fold, units, validation, seed)
-
-    @classmethod
-    def from_data(
-        cls,
-        data: Data | Sequence[Data],
-        featurizers: Featurizer | Sequence[Featurizer],
-        *,
-        fold: int = 0,
-        validation: float | None = 0.15,
-        batch_size: int = 32,
-        **options: Any,
-    ) -> Self:
-        """Read DATA and take one fold of it. `options` are a recipe's keys for data and splits, such as `speaker`."""
-        settings = checked(CorpusOptions, options)
-        featurizers = featurizers if isinstance(featurizers, Sequence) else [featurizers]
-        corpus = load_corpus(data, settings, prefer_text=only_text(featurizers))
-        split = make_split(corpus, settings)
-        features = [feature_set(corpus, featurizer) for featurizer in featurizers]
-        return cls(
-            features, split.folds[fold], split.units, validation=validation, batch_size=batch_size, seed=settings.seed
-        )
+            self.train_rows, self.validation_rows = set_aside(corpus, fold, units, validation, seed)
 
     def setup(self, stage: str) -> None:
         # Not in `prepare_data`, which one rank would run while the others wait for it and time out.
@@ -88,3 +74,76 @@ class CorpusDataModule(lightning.LightningDataModule):
 
     def predict_dataloader(self) -> DataLoader:
         return self.test_dataloader()
+
+
+class CorpusDataModule(FoldDataModule):
+    """One fold of DATA, by speaker where speakers are known. `task` holds its labels.
+
+    Args:
+        data: Class folders, a table, `hf:ORG/NAME`, a known corpus, a `datasets.Dataset`, or a list of these.
+        featurizers: Those of the model; by default they are taken from the module that the Trainer is given.
+        fold: Which fold is the test set, from 0.
+        validation: The share of the training speakers to validate on, or None.
+        batch_size: The most clips in a batch. A batch also holds at most ten minutes of audio.
+        options: A recipe's keys for data and splits, such as `speaker`, `label`, `split` and `seed`.
+
+    Raises:
+        DataError: The data cannot be read or split or, when a Trainer starts, its labels are not the module's.
+    """
+
+    def __init__(
+        self,
+        data: str | list[str] | Any,
+        featurizers: Featurizer | Sequence[Featurizer] | None = None,
+        *,
+        fold: int = 0,
+        validation: float | None = 0.15,
+        batch_size: int = 32,
+        **options: Any,
+    ) -> None:
+        lightning.LightningDataModule.__init__(self)
+        self.featurizers = [featurizers] if isinstance(featurizers, nn.Module) else list(featurizers or ())
+        for featurizer in self.featurizers:
+            if not isinstance(featurizer, Component):
+                raise unregistered(type(featurizer))
+        self.batch_size, self._follows_module = batch_size, not self.featurizers
+        self._wanted = data, checked(CorpusOptions, override({}, options)), fold, validation
+        self._read()
+
+    def _read(self) -> None:
+        data, settings, fold, validation = self._wanted
+        corpus = load_corpus(data, settings, prefer_text=bool(self.featurizers) and only_text(self.featurizers))
+        split = make_split(corpus, settings)
+        if not -len(split.folds) <= fold < len(split.folds):
+            raise DataError(f"fold must be from 0 to {len(split.folds) - 1} for {split.protocol}, not {fold}.")
+        self._take(corpus, split.folds[fold], split.units, validation, settings.seed)
+
+    @classmethod
+    def from_data(
+        cls, data: Data | Sequence[Data], featurizers: Featurizer | Sequence[Featurizer] | None = None, **options: Any
+    ) -> Self:
+        """The same as `CorpusDataModule(data, featurizers, **options)`."""
+        return cls(data, featurizers, **options)
+
+    @cached_property
+    def features(self) -> list[FeatureSet]:  # type: ignore[override]
+        """Each featurizer's input. It is made on first use, when Lightning has given this rank its device."""
+        if not self.featurizers:
+            raise DataError("Outside a Trainer, give CorpusDataModule the model's featurizers.")
+        return [feature_set(self.corpus, featurizer) for featurizer in self.featurizers]
+
+    def setup(self, stage: str) -> None:
+        model = getattr(self.trainer and self.trainer.lightning_module, "model", None)
+        if model is not None and isinstance(task := getattr(model, "task", None), Task):
+            if stage != "predict" and (task.kind, [*task.positions()]) != (self.task.kind, [*self.task.positions()]):
+                raise DataError(
+                    f"The model predicts {task.kind} {some(task.labels)}, but the data has {self.task.kind} "
+                    f"{some(self.task.labels)}. Give the model the data's labels in this order, or use mejaj.evaluate "
+                    "or mejaj.finetune, which match labels by name."
+                )
+            if self._follows_module and model.featurizers() != self.featurizers:
+                self.featurizers = model.featurizers()
+                vars(self).pop("features", None)
+                if only_text(self.featurizers) == self.corpus.spoken:  # A table may have both audio and text.
+                    self._read()
+        super().setup(stage)

@@ -1,4 +1,5 @@
 from .model import Model as Model
+from .modules.base import ZooModule as ZooModule
 from .modules.ensemble import SoftVotingEnsemble as SoftVotingEnsemble
 from .modules.items import ItemClassifier as ItemClassifier
 from .modules.music import KNN as KNN
@@ -20,6 +21,7 @@ from .modules.papers import ThreeStream as ThreeStream
 from .modules.supervised import Classifier as Classifier
 from .modules.supervised import MultiLabelClassifier as MultiLabelClassifier
 from .modules.supervised import Regressor as Regressor
+from .modules.supervised import Supervised as Supervised
 from .modules.vae import VAE as VAE
 from .networks.attention import AttentionHead as AttentionHead
 from .networks.backbone import TimmBackbone as TimmBackbone

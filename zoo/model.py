@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec
 from mejaj.core.recipes import checked
@@ -15,6 +15,7 @@ from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
+from mejaj.zoo.networks.unregistered import Unregistered
 from mejaj.zoo.predictor import Predictor
 
 
@@ -24,18 +25,21 @@ class Model(Predictor):
     Args:
         task: What it predicts.
         featurizer: Its front end, frozen or trainable.
-        network: A registered name, a mapping of `name` and options, or a `Network` of the right sizes.
+        network: A registered name, a mapping of `name` and options, or a module of the right sizes. One that is no
+            registered `Network` trains and predicts, but cannot be saved.
     """
 
     started: Tensor
     """Whether the scalers have been fitted. Further training keeps them."""
 
     def __init__(
-        self, task: Task, featurizer: Featurizer, network: str | dict[str, Any] | NetworkSpec | Network = "linear"
+        self, task: Task, featurizer: Featurizer, network: str | dict[str, Any] | NetworkSpec | nn.Module = "linear"
     ) -> None:
         super().__init__()
-        if not isinstance(network, Network):
+        if not isinstance(network, nn.Module):
             network = checked(NetworkSpec, network).build(featurizer.size, len(task.labels))
+        if not isinstance(network, Network):
+            network = Unregistered(network)
         network.bind(task)
         self.task = task
         self.featurizer = featurizer
@@ -50,7 +54,7 @@ class Model(Predictor):
         return [self.featurizer]
 
     def config(self) -> ModelConfig:
-        return ModelConfig.model_validate({"task": self.task, "featurizer": self.featurizer, "network": self.network})
+        return checked(ModelConfig, {"task": self.task, "featurizer": self.featurizer, "network": self.network})
 
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The featurizer's output. It is left in the batch, so that models that share it compute it once."""

@@ -195,7 +195,7 @@ class Component:
         except ValidationError as error:
             raise RecipeError(f"{name}: {explain(error)}") from None
 
-    def identity(self) -> Any:
+    def settings_key(self) -> Any:
         """Plain values that are equal for equal components, registered or not."""
         try:
             return self.spec().model_dump(mode="json")

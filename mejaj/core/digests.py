@@ -59,8 +59,8 @@ class _Describer:
             enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
             held = [value.__defaults__, value.__kwdefaults__, enclosed]
             return [self._code(value.__code__, value.__globals__), self(held)]
-        if hasattr(value, "identity") and hasattr(value, "spec"):
-            return value.identity()
+        if hasattr(value, "settings_key"):  # A component.
+            return value.settings_key()
         if hasattr(value, "tolist"):
             return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
         if self._is_own(type(value).__module__):

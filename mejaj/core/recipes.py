@@ -1,8 +1,7 @@
 """Finding recipes, applying overrides and writing the result."""
 
-import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,7 +16,7 @@ from mejaj.core.schema import DataOptions, Recipe
 Schema = TypeVar("Schema", bound=BaseModel)
 
 # Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
-_TEXT_KEYS = {"speaker", "audio", "text", "description", "source"}
+_TEXT_KEYS = {"label", "speaker", "audio", "text", "description", "source"}
 
 
 def find_recipe(recipe: str | os.PathLike[str]) -> Path:
@@ -35,16 +34,13 @@ def find_recipe(recipe: str | os.PathLike[str]) -> Path:
 
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
-    """`key=value` words from a command line. Values are YAML, and `label=a,b` is a list."""
+    """`key=value` words from a command line. Values are YAML."""
     overrides: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
         if not equals:
             raise RecipeError(f"'{word}' is not a key=value setting. Write, for example, split=holdout.")
-        if key == "label":
-            overrides[key] = [name.strip(" '\"") for name in text.strip("[]").split(",")]
-        else:
-            overrides[key] = text if key in _TEXT_KEYS and text != "null" else _parse(text, word)
+        overrides[key] = text if key in _TEXT_KEYS and text != "null" else _parse(text, word)
     return overrides
 
 
@@ -67,11 +63,44 @@ def _set(settings: dict[str, Any], key: str, value: Any) -> None:
     settings[last] = value
 
 
+def _changes_keys(key: str, value: Any, current: Any) -> bool:
+    """Whether a mapping changes some keys of what is there, and is no replacement for it."""
+    if not isinstance(value, Mapping) or not value or "name" in value or not isinstance(current, dict | str):
+        return False
+    path = key.split(".")
+    takes_any_key = path[-1] in ("featurizer", "network") or path[:-1] == ["members"]
+    return takes_any_key or (isinstance(current, dict) and value.keys() <= current.keys())
+
+
+def _dotted(settings: Any, overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for own, value in overrides.items():
+        key, current = f"{prefix}{own}", settings
+        for part in str(own).split("."):
+            current = current.get(part) if isinstance(current, dict) else None
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif isinstance(value, str) and key not in _TEXT_KEYS and (value.startswith(("[", "{")) or value == "null"):
+            value = _parse(value, f"{key}={value}")
+        if _changes_keys(key, value, current):
+            yield from _dotted(current, value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _copied(value: Any) -> Any:
+    """Mappings are copied, since later keys write into them. A component in them is not."""
+    return {key: _copied(item) for key, item in value.items()} if isinstance(value, Mapping) else value
+
+
 def override(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `settings` with some values replaced. A key may be dotted, as in `featurizer.layers`."""
-    settings = copy.deepcopy(settings)
-    for key, value in overrides.items():
-        _set(settings, key, copy.deepcopy(value) if isinstance(value, dict) else value)
+    """A copy of `settings` with some values replaced.
+
+    `{"featurizer.layers": [4]}` and `{"featurizer": {"layers": [4]}}` change one key. A mapping replaces the whole
+    if it has a `name`, or brings a new member. A list or mapping may be YAML text, as on the command line.
+    """
+    settings = _copied(settings)
+    for key, value in _dotted(settings, overrides):
+        _set(settings, key, _copied(value))
     return settings
 
 

@@ -186,9 +186,14 @@ def name_of(cls: type) -> tuple[Kind, str]:
         for name, location in (table | {name: _location(own.cls) for name, own in REGISTERED[kind].items()}).items():
             if location == _location(cls):
                 return kind, name
+    raise unregistered(cls)
+
+
+def unregistered(cls: type) -> RecipeError:
+    """The error for a class that has no name, which tells how to give it one."""
     own = kind_of(cls)
-    base = "" if own else f"make it a subclass of {BASES['network']} or {BASES['featurizer']}, and "
-    raise RecipeError(
+    base = "" if own else f"write it as a subclass of {BASES['network']} or {BASES['featurizer']}, and "
+    return RecipeError(
         f"{cls.__name__} has no registered name, so a model with it cannot be saved. To give it one, {base}"
         f"put @mejaj.register({repr(own) if own else 'KIND'}, NAME) above the class."
     )

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
+from mejaj.core.registry import Kind
 from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 1
@@ -25,6 +26,11 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
+
+
+def _names(given: Any) -> Any:
+    """`a,b` and `[a, b]` name two columns. A name with a comma in it is given in a list."""
+    return [name.strip(" '\"") for name in given.strip("[]").split(",")] if isinstance(given, str) else given
 
 
 Copies = list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]]
@@ -61,7 +67,7 @@ class Member(Training):
 class DataOptions(Strict):
     """How to find labels and speakers in the data."""
 
-    label: Annotated[list[str], BeforeValidator(_as_list)] | None = None
+    label: Annotated[list[str], BeforeValidator(_names)] | None = None
     speaker: str | None = None
     audio: str | None = None
     text: str | None = None
@@ -124,7 +130,7 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
     refit: bool = True
     source: str | None = None
     depth: Literal["head", "lora", "full"] = "head"
-    logger: Literal["csv", "wandb"] = "csv"
+    logger: Literal["csv", "tensorboard", "wandb"] = "csv"
 
     @field_validator("members")
     @classmethod
@@ -182,9 +188,18 @@ class VoteConfig(Strict):
     members: dict[str, "ModelConfig | VoteConfig"]
 
 
+class Plugin(Strict):
+    """A saved model's component that is not built in. `package` is None if a script registered it."""
+
+    kind: Kind
+    component: Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
+    package: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
+
+
 class SavedConfig(Strict):
     """A model folder's `config.json`, which holds either `model` or `vote`."""
 
     format_version: int = FORMAT_VERSION
     model: ModelConfig | None = None
     vote: VoteConfig | None = None
+    plugins: list[Plugin] | None = None

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from mejaj.core.schema import Member, Recipe
-from mejaj.datamodules.datamodule import CorpusDataModule
+from mejaj.datamodules.datamodule import FoldDataModule
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.splits import Fold
@@ -21,7 +21,7 @@ from mejaj.zoo.modules.supervised import Supervised, module_for
 from mejaj.zoo.predictor import Predictor
 
 
-def _fit_member(name: str, member: Member, data: CorpusDataModule, job: Job, stage: str) -> tuple[Supervised, History]:
+def _fit_member(name: str, member: Member, data: FoldDataModule, job: Job, stage: str) -> tuple[Supervised, History]:
     source = data.features[0]
     # Each fit tunes a copy of its own, which shares the frozen weights.
     saved = {id(tensor) for tensor in source.featurizer.state_dict(keep_vars=True).values()}
@@ -44,9 +44,9 @@ def fit(
 ) -> tuple[Predictor, dict[str, History]]:
     """Train each of the recipe's members in turn on the fold's training rows, and join them in its vote."""
 
-    def data(sets: list[FeatureSet], member: Member) -> CorpusDataModule:
+    def data(sets: list[FeatureSet], member: Member) -> FoldDataModule:
         share = recipe.validation if recipe.validates(member) else None
-        return CorpusDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
+        return FoldDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
 
     modules, history = {}, {}
     for name, member in recipe.learners().items():

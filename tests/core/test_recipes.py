@@ -76,3 +76,25 @@ def test_a_folder_that_appears_meanwhile_is_kept_and_so_are_the_results(tmp_path
         (tmp_path / "out" / "theirs").touch()
     assert (partial / "ours").exists()
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["theirs"]
+
+
+@pytest.mark.parametrize(
+    ("recipe", "words", "given"),
+    [
+        ("speech", ["label=valence,arousal"], {"label": "valence, arousal"}),
+        ("speech", ["featurizer.layers=[4,5]"], {"featurizer": {"layers": [4, 5]}}),
+        ("speech", ["featurizer.layers=[4,5]", "patience=null"], {"featurizer.layers": "[4,5]", "patience": "null"}),
+        ("speech", ["network.penalties=[1]"], {"network": {"penalties": [1]}}),
+        ("speech", ["network=gru", "network.dense=3"], {"network": "gru", "network.dense": 3}),
+        ("speech", ["network=gru", "network.dense=3"], {"network": {"name": "gru", "dense": 3}}),
+        ("big-mfcc", ["members.gru.network.dense=3"], {"members": {"gru": {"network": {"dense": 3}}}}),
+        ("big-mfcc", ["members.gru.lr=0.5"], {"members": {"gru": {"lr": 0.5}}}),
+    ],
+)
+def test_python_takes_what_the_command_line_takes_and_nested_mappings(recipe, words, given):
+    assert load_recipe(recipe, given) == load_recipe(recipe, parse_overrides(words)) != load_recipe(recipe)
+
+
+def test_a_new_member_replaces_the_members_and_a_list_keeps_a_comma_in_a_label():
+    recipe = load_recipe("big-mfcc", {"members": {"own": {"network": "linear"}}, "label": ["mood, rated"]})
+    assert (list(recipe.members), recipe.label) == (["own"], ["mood, rated"])

@@ -1,6 +1,7 @@
 """What every LightningModule of the zoo shares: metrics, the steps and the optimiser."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,12 +11,14 @@ import torchmetrics
 from torch import Tensor
 from torchmetrics import classification
 
+from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import from_first, world_size
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.datamodules.loaders import Loader
 from mejaj.zoo.predictor import Prediction, Predictor
+from mejaj.zoo.storage.configs import settings_of
 from mejaj.zoo.storage.publishing import Upload
 
 
@@ -49,7 +52,11 @@ def cpu_state(module: torch.nn.Module) -> dict[str, Tensor]:
 
 
 class ZooModule(lightning.LightningModule):
-    """Wraps a plain `Predictor`, kept as `model`. It logs `train_loss`, and `val_` and `test_` loss and scores."""
+    """Wraps a plain `Predictor`, kept as `model`. It logs `train_loss`, and `val_` and `test_` loss and scores.
+
+    Its hyper-parameters are plain values with the model's config among them, so `load_from_checkpoint(path)` needs
+    nothing else and unpickles nothing. Keyword arguments there replace the saved ones.
+    """
 
     def __init__(self, model: Predictor) -> None:
         super().__init__()
@@ -72,11 +79,33 @@ class ZooModule(lightning.LightningModule):
         """The parameters to train, with their optimiser settings."""
         raise NotImplementedError
 
+    def training_settings(self) -> dict[str, Any]:
+        """The present values of the arguments of `__init__`, other than the model."""
+        return {}
+
+    def arguments(self) -> dict[str, Any]:
+        """The hyper-parameters. They lack `model` if one of its parts has no registered name."""
+        try:
+            return {"model": settings_of(self.model.config())} | self.training_settings()
+        except RecipeError:
+            return self.training_settings()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # A rate may have been tuned since, and a subclass's own `save_hyperparameters` keeps the model as an object.
+        own = {key: value for key, value in self.hparams.items() if key not in ("model", "members") and key[0] != "_"}
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = own | self.arguments()
+
     def on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """All ranks' batches on this module's device, in the same order every time."""
         return (batch.to(self.device) for batch in (batches.whole() if isinstance(batches, Loader) else batches))
 
     def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self.train()  # A loaded model is in eval mode, and Lightning would leave it so.
+            try:
+                self.model.config()
+            except RecipeError as error:
+                warnings.warn(str(error), stacklevel=1)
         # DDP would otherwise send a frozen encoder's weights, which are unsaved buffers, to every rank at every step.
         names = dict(self.named_buffers(remove_duplicate=False)).keys() - self.state_dict().keys()
         self._ddp_params_and_buffers_to_ignore = sorted(names)

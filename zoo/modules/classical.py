@@ -12,7 +12,7 @@ from mejaj.datamodules.batches import Batch
 from mejaj.featurizers.ops.masking import valid
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import labelled
-from mejaj.zoo.modules.supervised import Classifier
+from mejaj.zoo.modules.supervised import Classifier, as_model
 from mejaj.zoo.networks.classical import ClassicalNetwork, Examples
 
 _MOST_EXAMPLES = 100_000
@@ -25,7 +25,8 @@ class FittedClassifier(Classifier):
     for the arguments.
     """
 
-    def __init__(self, model: Model, **settings: Any) -> None:
+    def __init__(self, model: Model | dict[str, Any], **settings: Any) -> None:
+        model = as_model(model)
         name = model.network.spec().name
         if model.task.kind != "classes":
             raise ModelError(f"The network {name} learns classes, and the task is {model.task.kind}. Use linear.")
@@ -45,7 +46,7 @@ class FittedClassifier(Classifier):
                     f"{_MOST_EXAMPLES:,}. Wrap the featurizer in `pool`, or use the network linear."
                 )
             repeated = (part.cpu().repeat_interleave(frames.cpu()) for part in (labelled(batch), own))
-            parts.append((features.mT[valid(frames, features.shape[-1])].double().cpu(), *repeated))
+            parts.append((features.mT[valid(frames, features.shape[-1])].cpu().double(), *repeated))
         values, classes, units = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
         counts = np.bincount(classes, minlength=len(self.task.labels))
         if absent := [label for label, count in zip(self.task.labels, counts, strict=True) if not count]:

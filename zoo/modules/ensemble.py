@@ -1,6 +1,6 @@
 """The soft-voting ensemble as a LightningModule."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -12,20 +12,37 @@ from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
 from mejaj.zoo.modules.supervised import module_for
 from mejaj.zoo.predictor import Predictor
+from mejaj.zoo.storage.loading import build
 from mejaj.zoo.vote import SoftVote
 
 Member = ZooModule | Predictor
 
 
-def as_module(member: Member) -> ZooModule:
-    """The LightningModule of a plain model, with default settings."""
+def _subclasses(cls: type) -> Iterator[type]:
+    for own in reversed(cls.__subclasses__()):  # The latest first, for a notebook may have defined one again.
+        yield own
+        yield from _subclasses(own)
+
+
+def as_module(member: Member, module: str | None = None, **settings: Any) -> ZooModule:
+    """The LightningModule of a plain model. `module` names a user's own class, among those that are imported."""
+    if module:
+        if not (own := next((cls for cls in _subclasses(ZooModule) if cls.__name__ == module), None)):
+            raise ModelError(f"A member of this vote was trained by the class {module}. Import it first.")
+        return own(model=member, **settings)
     if isinstance(member, SoftVote):
-        return SoftVotingEnsemble(member.voters(), member.weights.tolist())
+        return SoftVotingEnsemble(model=member, **settings)
     if isinstance(member, Model):
-        return module_for(member)
+        return module_for(member, **settings)
     if isinstance(member, ZooModule):
+        if settings:
+            raise ModelError(f"A member that is a module has its own settings. Give it {', '.join(settings)} itself.")
         return member
     raise ModelError(f"A member must be a module or model of mejaj.zoo, not {type(member).__name__}.")
+
+
+def _models(model: Any) -> list[Model]:
+    return [model] if isinstance(model, Model) else [single for own in model.members for single in _models(own)]
 
 
 class SoftVotingEnsemble(ZooModule):
@@ -37,23 +54,53 @@ class SoftVotingEnsemble(ZooModule):
     Args:
         members: LightningModules of the zoo or loaded models, by name or in a list.
         weights: `equal`; one number for each member; or `fitted`, on the validation batches when training ends.
+        model: In place of `members`, a whole vote, such as `mejaj.load` gives. It keeps its weights, unless `fitted`.
+        settings: For members that are plain models, their modules' arguments by name, as in `{"gru": {"lr": 1e-4}}`.
+        featurizer_of: With `model`, for each of its single models the place of the one whose featurizer it uses.
+        shared: Arguments for all those members' modules, such as `lr`.
+
+    Raises:
+        ModelError: The members do not share their labels, or the weights do not fit them.
     """
 
     model: SoftVote
 
     def __init__(
         self,
-        members: Mapping[str, Member] | Sequence[Member],
+        members: Mapping[str, Member] | Sequence[Member] = (),
         weights: Literal["equal", "fitted"] | Mapping[str, float] | Sequence[float] = "equal",
+        *,
+        model: SoftVote | dict[str, Any] | None = None,
+        settings: Mapping[str, dict[str, Any]] | None = None,
+        featurizer_of: Sequence[int] = (),
+        **shared: Any,
     ) -> None:
-        named = members if isinstance(members, Mapping) else {f"member{i + 1}": item for i, item in enumerate(members)}
-        modules = {name: as_module(member) for name, member in named.items()}
         if isinstance(weights, str) and weights not in ("equal", "fitted"):
             raise ModelError(f"weights must be 'equal', 'fitted' or one number for each member, not '{weights}'.")
+        vote = build(model) if isinstance(model, dict) else model
+        if vote is not None:
+            if not isinstance(vote, SoftVote) or members or not isinstance(weights, str):
+                raise ModelError("model must be a vote, with its own members and weights. Give others as members.")
+            members, singles = vote.voters(), _models(vote)
+            for single, place in zip(singles, featurizer_of, strict=False):
+                single.featurizer = singles[place].featurizer
+        named = members if isinstance(members, Mapping) else {f"member{i + 1}": item for i, item in enumerate(members)}
+        modules = {name: as_module(member, **(settings or {}).get(name, {}) | shared) for name, member in named.items()}
         plain = {name: module.model for name, module in modules.items()}
-        super().__init__(SoftVote(plain, None if isinstance(weights, str) else weights))
+        super().__init__(vote or SoftVote(plain, None if isinstance(weights, str) else weights))
         self.members: Any = nn.ModuleList(modules.values())
         self.fitted = weights == "fitted"
+        self.save_hyperparameters(self.arguments())
+
+    def training_settings(self) -> dict[str, Any]:
+        settings = {}
+        for name, member in zip(self.model.names, self.members, strict=True):
+            own = {} if type(member).__module__.startswith("mejaj.") else {"module": type(member).__name__}
+            saved = {key: value for key, value in member.hparams.items() if key != "model"}
+            settings[name] = own | saved | member.training_settings()
+        featurizers = [id(featurizer) for featurizer in self.model.featurizers()]
+        places = [featurizers.index(featurizer) for featurizer in featurizers]
+        return {"weights": "fitted" if self.fitted else "equal", "settings": settings, "featurizer_of": places}
 
     def _targets_of(self, columns: Tensor, targets: Tensor) -> Tensor:
         """Targets in the order of one member's own labels."""

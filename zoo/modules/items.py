@@ -12,7 +12,7 @@ from mejaj.datamodules.batches import Batch
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import labelled
-from mejaj.zoo.modules.supervised import MultiLabelClassifier
+from mejaj.zoo.modules.supervised import MultiLabelClassifier, as_model
 from mejaj.zoo.networks.items import ItemNetwork, LinearItems
 from mejaj.zoo.networks.linear import LinearHead
 
@@ -23,7 +23,8 @@ class ItemClassifier(MultiLabelClassifier):
     The items' labels are the data's `item_N_high` columns. The traits' own labels are not in the loss.
     """
 
-    def __init__(self, model: Model, **settings: Any) -> None:
+    def __init__(self, model: Model | dict[str, Any], **settings: Any) -> None:
+        model = as_model(model)
         if not isinstance(model.network, ItemNetwork):
             raise ModelError("ItemClassifier trains the networks item-detectors and item-linear. Choose one of them.")
         super().__init__(model, **settings)

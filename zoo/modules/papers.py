@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from mejaj.core.recipes import load_recipe
+from mejaj.core.errors import ModelError
+from mejaj.core.recipes import checked, load_recipe
 from mejaj.core.schema import Member
 from mejaj.core.task import Task
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -14,14 +15,20 @@ from mejaj.zoo.modules.supervised import Classifier, Supervised, module_for
 
 def _model(member: Member, task: Task, featurizer: Featurizer | None, featurizers: Featurizers) -> Model:
     assert member.featurizer and member.network
-    return Model(task, featurizer or featurizers.build(member.featurizer), member.network)
+    return Model(checked(Task, task), featurizer or featurizers.build(member.featurizer), member.network)
+
+
+def _complete(module: object, arguments: dict[str, Any]) -> dict[str, Any]:
+    if "model" not in arguments:
+        raise ModelError(f"{type(module).__name__} needs a task, such as read_data(DATA).task.")
+    return arguments
 
 
 class PaperModel(Supervised):
     """One untrained member of a paper's recipe.
 
     Args:
-        task: What to learn.
+        task: What to learn. Without it the arguments are those of `Supervised`, as a checkpoint holds them.
         featurizer: A front end in place of the recipe's.
         overrides: Recipe keys, such as `lr=1e-4`.
     """
@@ -29,9 +36,11 @@ class PaperModel(Supervised):
     recipe: ClassVar[str]
     member: ClassVar[str]
 
-    def __init__(self, task: Task, featurizer: Featurizer | None = None, **overrides: Any) -> None:
-        member = load_recipe(self.recipe, overrides).learners()[self.member]
-        super().__init__(_model(member, task, featurizer, Featurizers()), **member.optimizer())
+    def __init__(self, task: Task | None = None, featurizer: Featurizer | None = None, **overrides: Any) -> None:
+        if task is not None:
+            member = load_recipe(self.recipe, overrides).learners()[self.member]
+            overrides = {"model": _model(member, task, featurizer, Featurizers()), **member.optimizer()}
+        super().__init__(**_complete(self, overrides))
 
 
 class PaperClassifier(PaperModel, Classifier):
@@ -43,7 +52,10 @@ class PaperEnsemble(SoftVotingEnsemble):
 
     recipe: ClassVar[str]
 
-    def __init__(self, task: Task, featurizer: Featurizer | None = None, **overrides: Any) -> None:
+    def __init__(self, task: Task | None = None, featurizer: Featurizer | None = None, **overrides: Any) -> None:
+        if task is None:
+            super().__init__(**_complete(self, overrides))
+            return
         recipe, featurizers = load_recipe(self.recipe, overrides), Featurizers()
         members = {
             name: module_for(_model(member, task, featurizer, featurizers), **member.optimizer())

@@ -17,9 +17,9 @@ from mejaj.featurizers.ops.masking import valid
 from mejaj.featurizers.pretrained.tuning import by_rate
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
-from mejaj.zoo.networks.backbone import TimmBackbone
 from mejaj.zoo.networks.linear import LinearHead
 from mejaj.zoo.ridge import Rows, fit_ridge
+from mejaj.zoo.storage.loading import build
 
 _WARM_UP = 0.1
 
@@ -29,19 +29,33 @@ def _cosine(step: int, steps: float) -> float:
     return min((step + 1) / (_WARM_UP * steps), 1) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
 
 
+def as_model(model: Model | dict[str, Any]) -> Model:
+    """The model itself, or the untrained one that a checkpoint's or a YAML file's settings describe."""
+    built = build(model) if isinstance(model, dict) else model
+    if not isinstance(built, Model):
+        raise ModelError(
+            f"This module trains one Model, not a {type(built).__name__}. For a vote use SoftVotingEnsemble, and for "
+            "your own network Model(task, featurizer, network)."
+        )
+    return built
+
+
 class Supervised(ZooModule):
     """Trains one `Model` with AdamW.
 
-    When training starts, the scalers are fitted on the training batches, a `LinearHead` is set to its ridge
-    solution and a `TimmBackbone` reads its checkpoint. A model that was trained before keeps what it has.
+    When training starts, the scalers are fitted on the training batches and a `LinearHead` is set to its ridge
+    solution. A model that was trained before keeps what it has.
 
     Args:
-        model: The model, whose task must be of this module's kind.
+        model: A `Model` whose task is of this module's kind, or a mapping of its `task`, `featurizer` and `network`.
         lr: The network's learning rate.
         featurizer_lr: A trainable featurizer's learning rate; in a tuned encoder, that of its top layer.
         weight_decay: AdamW's decay, on the network only.
         class_weights: `balanced` makes every class count equally in the loss, however few its clips.
         schedule: `cosine` raises the learning rates for a tenth of the steps, and lowers them to zero by the last.
+
+    Raises:
+        ModelError: The model's task is of another kind.
     """
 
     kind: ClassVar[TaskKind]
@@ -53,7 +67,7 @@ class Supervised(ZooModule):
 
     def __init__(
         self,
-        model: Model,
+        model: Model | dict[str, Any],
         *,
         lr: float = 1e-3,
         featurizer_lr: float = 1e-4,
@@ -61,12 +75,19 @@ class Supervised(ZooModule):
         class_weights: Literal["balanced", "none"] = "balanced",
         schedule: Literal["constant", "cosine"] = "constant",
     ) -> None:
+        model = as_model(model)
         if model.task.kind != self.kind:
             raise ModelError(f"The task is {model.task.kind}, so use {MODULES[model.task.kind].__name__}.")
         super().__init__(model)
         self.lr, self.featurizer_lr, self.weight_decay = lr, featurizer_lr, weight_decay
         self.balanced, self.schedule = class_weights == "balanced", schedule
         self.register_buffer("frequencies", torch.full((len(self.task.labels),), 0.5))
+        self.save_hyperparameters(self.arguments())
+
+    def training_settings(self) -> dict[str, Any]:
+        rates = {"lr": self.lr, "featurizer_lr": self.featurizer_lr, "weight_decay": self.weight_decay}
+        names = {"class_weights": "balanced" if self.balanced else "none", "schedule": self.schedule}
+        return {key: float(value) for key, value in rates.items()} | names
 
     def encode(self, targets: Tensor) -> Tensor:
         """Targets as the values `[B, outputs]` that the loss and the ridge regression take."""
@@ -142,8 +163,7 @@ class Supervised(ZooModule):
         if head and not model.started:
             prior = None if self.prior is None else self.prior.to(self.device) * model.scaler.scale[:, None]
             head.assign(*fit_ridge(lambda: self._rows(kept or batches, head), head.penalties, self.loss, prior))
-        if isinstance(model.network, TimmBackbone):
-            model.network.start()
+        model.network.start()
         model.started.fill_(True)
 
     def _rows(self, batches: Iterable[Batch], head: LinearHead) -> Iterator[Rows]:

@@ -3,13 +3,15 @@
 import copy
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import lightning
 import torch
 from torch import Tensor, nn
 
+from mejaj.core.components import FeaturizerSpec
 from mejaj.core.errors import ModelError
+from mejaj.core.recipes import checked
 from mejaj.core.task import Task
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.music.grams import Grams, GramSet
@@ -59,15 +61,28 @@ class VAE(lightning.LightningModule):
     When training ends, `featurizer` takes the weights, unless they have collapsed: that raises `CollapseError`.
 
     Args:
-        featurizer: The `VAEEncoder` to train, or to train further.
+        featurizer: The `VAEEncoder` to train or to train further, or a mapping of `name: vae` and its options.
         lr: Adam's learning rate.
         weight_decay: AdamW's decay.
     """
 
-    def __init__(self, featurizer: VAEEncoder, *, lr: float = 5e-3, weight_decay: float = 0.0) -> None:
+    def __init__(self, featurizer: VAEEncoder | dict[str, Any], *, lr: float = 5e-3, weight_decay: float = 0.0) -> None:
         super().__init__()
+        if isinstance(featurizer, dict):
+            featurizer = cast(VAEEncoder, checked(FeaturizerSpec, featurizer).build())
         self.featurizer, self.lr, self.weight_decay = featurizer, lr, weight_decay
         self.network = copy.deepcopy(featurizer.network).requires_grad_(True).train()
+        self.save_hyperparameters(self._arguments())
+
+    def _arguments(self) -> dict[str, Any]:
+        rates = {"lr": float(self.lr), "weight_decay": float(self.weight_decay)}
+        return {"featurizer": self.featurizer.spec().model_dump(mode="json"), **rates}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = dict(self.hparams) | self._arguments()
+
+    def on_fit_start(self) -> None:
+        self.train()
 
     def _training_set(self) -> GramSet:
         grams = getattr(self.trainer.train_dataloader, "dataset", None)

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mejaj.core.components import specs_in
 from mejaj.core.errors import ModelError, RecipeError
+from mejaj.core.plugins import package_of
 from mejaj.core.recipes import checked
-from mejaj.core.schema import FORMAT_VERSION, ModelConfig, SavedConfig, VoteConfig
+from mejaj.core.registry import names, registration
+from mejaj.core.schema import FORMAT_VERSION, ModelConfig, Plugin, SavedConfig, VoteConfig
 from mejaj.datamodules.files.limits import RATES
 
 Config = ModelConfig | VoteConfig
@@ -28,6 +31,12 @@ _MOST_FILTER_VALUES = 100_000_000
 def settings_of(config: Config) -> dict[str, Any]:
     """The content of `config.json`."""
     saved = SavedConfig(model=config) if isinstance(config, ModelConfig) else SavedConfig(vote=config)
+    outside = {(spec.kind, spec.name): registration(spec.kind, spec.name) for spec in specs_in(config)}
+    saved.plugins = [
+        Plugin(kind=kind, component=name, package=package_of(own.cls.__module__))
+        for (kind, name), own in outside.items()
+        if own
+    ] or None
     return {key: value for key, value in saved.model_dump(mode="json").items() if value is not None}
 
 
@@ -54,12 +63,12 @@ def _filter_values(options: dict[str, Any]) -> float:
     """About the most values that a featurizer holds, whatever its input: filters as long as its frame, and padding."""
 
     def largest(*names: str) -> float:
-        return max(options.get(name) or 0 for name in names)
+        return max([0, *(options[name] for name in names if isinstance(options.get(name), int | float))])
 
     rate = largest("sample_rate")
     filters = max(largest("n_mels", "n_mfcc", "n_bands", "order"), 64)
     if options.get("trainable") in (True, "kernels") and "n_mels" in options:
-        filters = max(filters, options["n_fft"])
+        filters = max(filters, largest("n_fft"))
     frame = max(largest("n_fft", "frame_length", "taps"), rate * largest("frame", "sub_frame"), rate / 8, filters)
     return filters * max(frame, largest("n_frames")) + rate * largest("duration")
 
@@ -100,14 +109,29 @@ def models_of(config: Config) -> list[ModelConfig]:
     return [model for member in config.members.values() for model in models_of(member)]
 
 
+def _require_plugins(listed: Any, path: object) -> None:
+    for plugin in checked(SavedConfig, {"plugins": listed}).plugins or ():
+        if plugin.component not in names(plugin.kind):
+            origin = f"from the plug-in {plugin.package}. Install that package, if you trust it"
+            script = "which its author's own code registered. Import the module with that `mejaj.register` first"
+            raise ModelError(
+                f"{path} needs the {plugin.kind} '{plugin.component}', {origin if plugin.package else script}."
+            )
+
+
 def read_config(path: Path) -> Config:
-    """A config that names only registered components, with their own options and within the limits."""
+    """The config in a `config.json`."""
     if path.stat().st_size > _MOST_BYTES:
         raise ModelError(f"{path} is refused: it is larger than {_MOST_BYTES >> 20} MiB, so it is no mejaj model's.")
     try:
         settings = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not valid JSON ({error}). Copy the model folder again.") from None
+    return parse_config(settings, path)
+
+
+def parse_config(settings: Any, path: object) -> Config:
+    """A config that names only registered components, with their own options and within the limits."""
     version = settings.get("format_version") if isinstance(settings, dict) else None
     if not isinstance(version, int) or version < 1:
         raise ModelError(f"{path} has no format_version, so it is not a mejaj model. Train one with `mejaj train`.")
@@ -117,6 +141,7 @@ def read_config(path: Path) -> Config:
         )
     try:
         _check_size(settings)
+        _require_plugins(settings.get("plugins"), path)
         saved = checked(SavedConfig, settings)
         if not (config := saved.model or saved.vote):
             raise RecipeError("It describes no model.")

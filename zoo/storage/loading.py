@@ -1,7 +1,9 @@
 """Opening a model folder, strictly: no pickle, no import path, and no tensor too few or too many."""
 
+import math
 import os
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -9,12 +11,13 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from mejaj.core.errors import MejajError, ModelError, some
+from mejaj.core.recipes import checked
 from mejaj.core.registry import builtin_models
-from mejaj.core.schema import VoteConfig
+from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.zoo.model import Featurizers, Model
 from mejaj.zoo.predictor import Predictor
-from mejaj.zoo.storage.configs import Config, read_config
+from mejaj.zoo.storage.configs import Config, parse_config, read_config
 from mejaj.zoo.storage.downloading import download, download_if_any, is_hub_id
 from mejaj.zoo.storage.saving import CARD, CONFIG, WEIGHTS
 from mejaj.zoo.vote import SoftVote
@@ -66,7 +69,7 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Pa
     )
 
 
-def _build(config: Config, featurizers: Featurizers, sizes: list[int], held: int) -> Predictor:
+def _build(config: Config, featurizers: Featurizers, sizes: list[int], held: float) -> Predictor:
     """Build a model, unless its members' `sizes` add up to far more than the values `held` by its weights file."""
     if isinstance(config, VoteConfig):
         return SoftVote({name: _build(member, featurizers, sizes, held) for name, member in config.members.items()})
@@ -77,6 +80,13 @@ def _build(config: Config, featurizers: Featurizers, sizes: list[int], held: int
     if sum(sizes) > held + _SPARE_VALUES:
         raise ModelError(f"Its members have {sum(sizes):,} values, and {WEIGHTS} has only {held:,}.")
     return Model(config.task, featurizer, config.network)
+
+
+def build(settings: dict[str, Any]) -> Predictor:
+    """An untrained model, from the content of a `config.json` or from a `task`, a `featurizer` and a `network`."""
+    saved = "format_version" in settings
+    config = parse_config(settings, "The checkpoint") if saved else checked(ModelConfig, settings)
+    return _build(config, Featurizers(), [], math.inf)
 
 
 def _fits(found: torch.Size, wanted: torch.Size) -> bool:
