@@ -30,7 +30,7 @@ def feature_key(featurizer: Featurizer) -> str:
     """Where a batch holds a featurizer's output. Frozen featurizers with equal settings and weights share a key."""
     if featurizer.trainable:
         return f"trainable/{id(featurizer)}"
-    return key_of(_without_commits(featurizer.spec().model_dump(mode="json")), digest_of(featurizer.state_dict()))
+    return key_of(_without_commits(featurizer.settings_key()), digest_of(featurizer.state_dict()))
 
 
 def transcript(encoder: TextEncoder, waveform: Tensor, device: torch.device) -> str:

@@ -163,7 +163,7 @@ class Supervised(ZooModule):
         if head and not model.started:
             prior = None if self.prior is None else self.prior.to(self.device) * model.scaler.scale[:, None]
             head.assign(*fit_ridge(lambda: self._rows(kept or batches, head), head.penalties, self.loss, prior))
-        model.network.start()
+        model.network.before_training()
         model.started.fill_(True)
 
     def _rows(self, batches: Iterable[Batch], head: LinearHead) -> Iterator[Rows]:

@@ -111,7 +111,7 @@ class TimmBackbone(Network):
             ) from error
 
     @torch.no_grad()
-    def start(self) -> None:
+    def before_training(self) -> None:
         """Before the first training, try the backbone on a window and give it the checkpoint's weights."""
         if self.started:
             return

@@ -22,7 +22,7 @@ class Network(Component, nn.Module):
     def bind(self, task: Task) -> None:
         """Learn what the outputs mean. `Model` calls it; most networks need only their number."""
 
-    def start(self) -> None:
+    def before_training(self) -> None:
         """Get ready for training, as by reading pretrained weights. It is called whenever a fit begins or continues."""
 
     def items(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:

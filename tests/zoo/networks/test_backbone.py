@@ -29,7 +29,7 @@ def write_checkpoint(folder, architecture):
 def test_a_clip_of_any_length_scores_the_same_alone_and_among_garbage(tmp_path, architecture):
     write_checkpoint(tmp_path / architecture, architecture)
     network = TimmBackbone(32, 3, checkpoint=str(tmp_path / architecture), window=64).eval()
-    network.start()
+    network.before_training()
     frames = torch.tensor([1, 63, 64, 65, 96, 97, 300])
     features = torch.randn(len(frames), 32, 333)
     together = network(features, frames)
@@ -51,10 +51,10 @@ def test_every_frame_counts_in_a_score_and_padding_never_in_training():
 def test_the_checkpoint_is_read_once_and_adapted_to_one_channel(tmp_path):
     source = write_checkpoint(tmp_path / "test_resnet.tag", "test_resnet")
     network = TimmBackbone(8, 3, checkpoint=str(tmp_path / "test_resnet.tag"))
-    network.start()
+    network.before_training()
     assert_close(network.backbone.conv1[0].weight, source.conv1[0].weight.sum(1, keepdim=True))
     network.backbone.conv1[0].weight.data.zero_()
-    network.start()
+    network.before_training()
     assert not network.backbone.conv1[0].weight.any()
 
 
@@ -79,12 +79,12 @@ def test_checkpoints_that_do_not_fit_are_named(tmp_path):
     write_checkpoint(folder := tmp_path / "weights", "test_vit")
     network = TimmBackbone(8, 3, checkpoint=str(folder), architecture="test_resnet")
     with pytest.raises(RecipeError, match="does not hold timm's test_resnet"):
-        network.start()
+        network.before_training()
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     with pytest.raises(MejajError, match=r"has no model\.safetensors"):
-        network.start()
+        network.before_training()
     with pytest.raises(RecipeError, match="cannot take 8 features by 96 frames"):
-        TimmBackbone(8, 3, checkpoint=None, architecture="test_vit").start()
+        TimmBackbone(8, 3, checkpoint=None, architecture="test_vit").before_training()
 
 
 def test_the_cosine_schedule_climbs_and_falls_to_zero(clips):
