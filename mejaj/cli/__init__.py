@@ -9,9 +9,10 @@ def main() -> None:
     from mejaj.cli.app import app
     from mejaj.core.errors import MejajError
     from mejaj.core.escaping import terminal_text
-    from mejaj.core.process import collect_seldom
+    from mejaj.core.process import collect_seldom, write_any_text
 
     collect_seldom()
+    write_any_text()
     try:
         app()
     except (MejajError, OSError) as error:

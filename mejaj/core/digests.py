@@ -9,10 +9,8 @@ from typing import Any
 
 
 def _is_library(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return module.partition(".")[0] in {"mejaj", *sys.stdlib_module_names} or bool(
-        re.search("(site|dist)-packages", file)
-    )
+    installed = re.search("(site|dist)-packages", getattr(sys.modules.get(module), "__file__", None) or "")
+    return module != "__main__" and bool(installed or module.partition(".")[0] in {"mejaj", *sys.stdlib_module_names})
 
 
 class _Describer:

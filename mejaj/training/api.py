@@ -13,10 +13,13 @@ from mejaj.core.errors import DataError, MejajError
 from mejaj.core.files import refuse_existing
 from mejaj.core.recipes import checked, find_recipe, load_recipe, override
 from mejaj.core.schema import CorpusOptions, EvaluationOptions
-from mejaj.training.devices import Devices
+from mejaj.training.setup import Setup
 from mejaj.training.workspace import refuse_foreign
 
 if TYPE_CHECKING:
+    from lightning.pytorch import Callback
+    from lightning.pytorch.loggers import Logger
+
     from mejaj.datamodules.listening.recordings import Input
     from mejaj.datamodules.manifest.inspection import Inspection
     from mejaj.datamodules.manifest.sources import Data
@@ -46,12 +49,18 @@ def _run_folder(out: PathLike | None) -> Path | None:
     return path
 
 
+def _with_logger(overrides: dict[str, Any], logger: object) -> dict[str, Any]:
+    return overrides | {"logger": logger} if isinstance(logger, str) else overrides
+
+
 def train(
     recipe: PathLike = "speech",
     data: Data | Sequence[Data] | None = None,
     out: PathLike | None = None,
     *,
     devices: int | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
+    logger: str | Logger | Sequence[Logger] | None = None,
     **overrides: Any,
 ) -> Run:
     """Cross-validate a recipe, fit it on all the data, and write a run folder. The same call continues a stopped run.
@@ -61,15 +70,23 @@ def train(
         data: Class folders, a table, `hf:ORG/NAME`, `ravdess:PATH`, a `datasets.Dataset`, or a list of these to merge.
         out: A new folder; by default the first free one of `runs/RECIPE`, `runs/RECIPE-2`, ...
         devices: The number of GPUs on each node, or of processes where there is no GPU.
-        overrides: Recipe keys, such as `split="holdout"` or `**{"featurizer.layers": [4, 5]}`.
+        callbacks: Lightning's callbacks, for the Trainer of each fold and member.
+        logger: `csv`, `tensorboard`, `wandb`, or Lightning's loggers. The CSV files are always written.
+        overrides: Recipe keys, such as `split="holdout"` or `featurizer={"layers": [4, 5]}`.
+
+    Returns:
+        The run, with its `path`, held-out `scores`, `metrics` and `model`.
+
+    Raises:
+        MejajError: The recipe, the data or the folder cannot be used, or training diverged.
     """
-    settings, name = load_recipe(recipe, overrides), find_recipe(recipe).stem
+    settings, name = load_recipe(recipe, _with_logger(overrides, logger)), find_recipe(recipe).stem
     sources = _sources(settings.data if data is None else data)
-    folder, found = _run_folder(out), Devices.find(devices)
+    folder, setup = _run_folder(out), Setup.of(devices, callbacks, logger)
     from mejaj.training.runner import run_recipe
 
-    with silence(found.rank > 0):
-        return run_recipe(settings, name, sources, folder, found)
+    with silence(setup.devices.rank > 0):
+        return run_recipe(settings, name, sources, folder, setup)
 
 
 def finetune(
@@ -78,6 +95,8 @@ def finetune(
     out: PathLike | None = None,
     *,
     devices: int | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
+    logger: str | Logger | Sequence[Logger] | None = None,
     **overrides: Any,
 ) -> Run:
     """Adapt a trained model to new data, score it before and after, and write a run folder. The model is not altered.
@@ -87,22 +106,43 @@ def finetune(
         data: As for `train`. Its labels may differ from the model's.
         out: A new folder; by default the first free one of `runs/finetune`, `runs/finetune-2`, ...
         devices: As for `train`.
+        callbacks: As for `train`.
+        logger: As for `train`.
         overrides: Recipe keys. `depth` is `head` (the default), `lora` or `full`.
+
+    Returns:
+        The run. Its `metrics["finetuning"]` has the scores before and after.
+
+    Raises:
+        MejajError: As for `train`, or the model cannot be loaded.
     """
-    sources, folder, found = _sources(data), _run_folder(out), Devices.find(devices)
+    sources, folder, setup = _sources(data), _run_folder(out), Setup.of(devices, callbacks, logger)
     from mejaj.training.finetune import Origin, address_of
     from mejaj.training.runner import run_recipe
 
-    with silence(found.rank > 0):
+    with silence(setup.devices.rank > 0):
         origin = Origin(address_of(model))
-        return run_recipe(origin.recipe(overrides), "finetune", sources, folder, found, origin)
+        return run_recipe(origin.recipe(_with_logger(overrides, logger)), "finetune", sources, folder, setup, origin)
 
 
 def evaluate(
     model: PathLike | Predictor, data: Data | Sequence[Data], out: PathLike | None = None, **options: Any
 ) -> Run:
-    """Score a trained model on some data. `options` are the recipe keys for data, such as `speaker`, and `adapt`."""
-    settings, sources = checked(EvaluationOptions, options), _sources(data)
+    """Score a trained model on some data, among the labels that the two share.
+
+    Args:
+        model: A built-in name, a run or model folder, a Hub id, or a loaded model.
+        data: As for `train`.
+        out: A new folder for the predictions and the report; by default nothing is written.
+        options: The recipe keys for data, such as `speaker`, and `adapt`.
+
+    Returns:
+        The run, with its `scores` and `metrics`.
+
+    Raises:
+        MejajError: The model or the data cannot be read, or they share too few labels.
+    """
+    settings, sources = checked(EvaluationOptions, override({}, options)), _sources(data)
     folder = None if out is None else _free_folder(out)
     from mejaj.training.evaluate import score_model
     from mejaj.zoo.storage.loading import load
@@ -113,8 +153,19 @@ def evaluate(
 
 
 def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
-    """Decode all of some data and describe it. `options` are the recipe keys for data and splits."""
-    settings, sources = checked(CorpusOptions, options), _sources(data)
+    """Decode all of some data and describe it.
+
+    Args:
+        data: As for `train`.
+        options: The recipe keys for data and splits.
+
+    Returns:
+        Its counts, duplicates, unreadable files and split. It prints as `mejaj check` does.
+
+    Raises:
+        MejajError: The data has no clips or no labels to describe.
+    """
+    settings, sources = checked(CorpusOptions, override({}, options)), _sources(data)
     from mejaj.datamodules.manifest.corpus import check_audio
     from mejaj.datamodules.manifest.inspection import inspect_corpus
     from mejaj.datamodules.manifest.labels import read_data
@@ -125,9 +176,16 @@ def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
 def featurize(
     featurizer: str | AudioFeaturizer, /, inputs: Input | Iterable[Input], out: PathLike, **options: Any
 ) -> None:
-    """Write the features of audio files or folders to a new `.parquet`, `.csv` or `.npz` file.
+    """Write the features of audio files or folders to a file.
 
-    A featurizer that is given by name is built with `options`, at 16 kHz unless they give a `sample_rate`.
+    Args:
+        featurizer: A name from `mejaj list`, or a featurizer.
+        inputs: Audio files, folders of them, or `(samples, sample_rate)` pairs.
+        out: A new `.parquet`, `.csv` or `.npz` file.
+        options: Those of a featurizer that is given by name. It works at 16 kHz unless they give a `sample_rate`.
+
+    Raises:
+        MejajError: An option is wrong, an input cannot be read, or `out` exists.
     """
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".parquet", ".csv", ".npz"):

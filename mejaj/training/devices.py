@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_NO_STEP = 0xFFFFFFF0
+"""SLURM numbers a batch script's step and an interactive one from here up."""
+
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
@@ -28,6 +31,7 @@ def quiet_lightning() -> Iterator[None]:
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"lightning\.")
+        warnings.filterwarnings("ignore", "Experiment logs directory")
         try:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)
@@ -35,6 +39,18 @@ def quiet_lightning() -> Iterator[None]:
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
+
+
+def _started_by_srun() -> bool:
+    """Whether this is one task of several. A batch script or a shell sees the same counts, though it is one process."""
+    step = int(os.environ.get("SLURM_STEP_ID", _NO_STEP))
+    return int(os.environ.get("SLURM_NTASKS", 1)) > 1 and 0 <= step < _NO_STEP and "SLURM_PTY_PORT" not in os.environ
+
+
+def _gpus_are_bound() -> bool:
+    """Whether SLURM shows each task only its own GPUs, as with `--gpus-per-task`."""
+    binding = os.environ.get("SLURM_GPU_BIND", "none") != "none" or "gpu" in os.environ.get("SLURM_TRES_PER_TASK", "")
+    return binding or "SLURM_GPUS_PER_TASK" in os.environ
 
 
 @dataclass(frozen=True)
@@ -51,23 +67,27 @@ class Devices:
         """What `--devices` means here."""
         if wanted is not None and (not isinstance(wanted, int) or wanted < 1):
             raise MejajError(f"--devices must be a whole number from 1, not {wanted!r}.")
-        given = os.environ
+        given, nodes = os.environ, int(os.environ.get("SLURM_NNODES", 1))
         if "TORCHELASTIC_RUN_ID" in given:
-            count = int(given["LOCAL_WORLD_SIZE"])
-            found = cls(count, int(given["WORLD_SIZE"]) // count, "torchrun", int(given["RANK"]))
-        # A batch script also sees SLURM_NTASKS, though it is one process until it calls srun.
-        elif int(given.get("SLURM_NTASKS", 1)) > 1 and (wanted or "SLURM_STEP_ID" in given):
-            nodes = int(given.get("SLURM_NNODES", 1))
+            launcher = "torchrun"
+        elif _started_by_srun():
             if nodes > 1 and "SLURM_NTASKS_PER_NODE" not in given:
                 raise MejajError("On several nodes, give SLURM --ntasks-per-node=N with the N of --devices.")
             given.setdefault("SLURM_NTASKS_PER_NODE", given["SLURM_NTASKS"])  # Lightning insists on it.
-            found = cls(int(given["SLURM_NTASKS"]) // nodes, nodes, "SLURM", int(given.get("SLURM_PROCID", 0)))
+            launcher = "SLURM"
+        elif wanted and nodes > 1:
+            raise MejajError(f"This SLURM job has {nodes} nodes, and only srun reaches them. Put srun before mejaj.")
         else:
             return cls(wanted or 1)
+        from mejaj.training.clusters import environment
+
+        cluster = environment(launcher)
+        count = int(given["LOCAL_WORLD_SIZE"]) if launcher == "torchrun" else cluster.world_size() // nodes
+        found = cls(count, cluster.world_size() // count, launcher, cluster.global_rank())
         if wanted not in (None, found.count):
             raise MejajError(
                 f"{found.launcher} starts {found.count} process(es) on each node, but --devices is {wanted}. "
-                "Make them equal."
+                "Make them equal, or leave --devices out."
             )
         return found
 
@@ -76,34 +96,41 @@ class Devices:
         """Whether `run` starts the processes itself."""
         return self.count > 1 and not self.launcher
 
+    def _sees_only_its_own(self) -> bool:
+        import torch
+
+        return self.launcher == "SLURM" and _gpus_are_bound() and torch.cuda.device_count() < self.count
+
     def check(self) -> None:
         """Raise if this machine has too few."""
         import torch
 
-        if gpus := torch.cuda.device_count():
-            most, what = gpus, f"{gpus} GPU(s)"
-        else:
-            most = self.count if self.launcher else os.cpu_count() or 1
-            what = f"no GPU and {most} core(s)"
-        if self.count > most:
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        if self.launcher and 0 < gpus < self.count and not self._sees_only_its_own():
+            raise MejajError(
+                f"{self.launcher} starts {self.count} processes on each node, but they see {gpus} GPU(s). "
+                "Ask it for as many GPUs as processes."
+            )
+        if not self.launcher and self.count > (most := gpus or os.cpu_count() or 1):
+            what = f"{gpus} GPU(s)" if gpus else f"no GPU and {most} core(s)"
             raise MejajError(f"{self.count} devices were asked for, but this machine has {what}. Lower --devices.")
 
     def options(self, strategy: Callable[..., Any], **settings: Any) -> dict[str, Any]:
         """The arguments of a `Trainer` or a `Fabric`, given its own `DDPStrategy` class."""
         import torch
-        from lightning.fabric.plugins import environments
 
         from mejaj.datamodules import distributed as ranks
+        from mejaj.training.clusters import OneDevicePerTask, environment
 
-        several = self.count * self.nodes > 1
-        kinds = {"torchrun": environments.TorchElasticEnvironment, "SLURM": environments.SLURMEnvironment}
-        kind = kinds[self.launcher] if several and self.launcher else environments.LightningEnvironment
+        several, alone = self.count * self.nodes > 1, self._sees_only_its_own()
         return {
             "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
-            "devices": self.count,
-            "num_nodes": self.nodes,
+            "devices": 1 if alone else self.count,
+            "num_nodes": self.count * self.nodes if alone else self.nodes,
             "strategy": strategy(timeout=ranks.TIMEOUT, **settings) if several else "auto",
-            "plugins": [kind(auto_requeue=False) if kind is environments.SLURMEnvironment else kind()],
+            "plugins": [
+                OneDevicePerTask(auto_requeue=False) if alone else environment(self.launcher if several else None)
+            ],
         }
 
     def run(self, job: Callable[[], Result]) -> Result:
@@ -122,7 +149,9 @@ class _Rank:
     """A spawned process's work. A user's mistake goes back to the parent as it is, not as a traceback."""
 
     def __init__(self, job: Callable[[], Any], count: int) -> None:
-        context, pickled = get_context("spawn"), pickle.dumps(job)
+        import cloudpickle  # It also sends the classes of a script or a notebook, which a new process cannot import.
+
+        context, pickled = get_context("spawn"), cloudpickle.dumps(job)
         self.jobs, self.mistakes = context.Queue(), context.SimpleQueue()
         # As an argument, a job that overfills a pipe would hold back each process until the last had done its imports.
         self.jobs.cancel_join_thread()

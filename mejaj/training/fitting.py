@@ -4,15 +4,14 @@ import copy
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 
 from mejaj.core.schema import Member, Recipe
 from mejaj.datamodules.datamodule import FoldDataModule
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.splits import Fold
-from mejaj.training.job import Job
-from mejaj.training.loggers import History
+from mejaj.training.job import History, Job
+from mejaj.training.randomness import seeded
 from mejaj.training.trainer import run_epochs
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
@@ -27,8 +26,7 @@ def _fit_member(name: str, member: Member, data: FoldDataModule, job: Job, stage
     saved = {id(tensor) for tensor in source.featurizer.state_dict(keep_vars=True).values()}
     frozen = {id(buffer): buffer for buffer in source.featurizer.buffers() if id(buffer) not in saved}
     featurizer = source.featurizer if source.cached else copy.deepcopy(source.featurizer, frozen)
-    with torch.random.fork_rng():
-        torch.manual_seed(data.seed)
+    with seeded(data.seed):
         module = module_for(Model(data.task, featurizer, member.network or "linear"), **member.optimizer())
         if any(group["params"] for group in module.parameter_groups()):
             if job.origin:
@@ -45,7 +43,7 @@ def fit(
     """Train each of the recipe's members in turn on the fold's training rows, and join them in its vote."""
 
     def data(sets: list[FeatureSet], member: Member) -> FoldDataModule:
-        share = recipe.validation if recipe.validates(member) else None
+        share = recipe.validation if recipe.validates(member) or job.callbacks.validate else None
         return FoldDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
 
     modules, history = {}, {}

@@ -1,12 +1,19 @@
 """What all the fits of a run share."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mejaj.core.console import Advance
+from mejaj.training.callbacks import Callbacks
 from mejaj.training.devices import Devices
 from mejaj.training.finetune import Origin
-from mejaj.training.loggers import Tracker
 from mejaj.training.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mejaj.training.loggers import Tracker
+
+History = dict[str, list[float]]
+"""Each logged value, such as `val_loss`, by epoch."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +22,8 @@ class Job:
 
     workspace: Workspace
     devices: Devices
-    tracker: Tracker
+    tracker: "Tracker"
+    callbacks: Callbacks
     advance: Advance
     seed: int
     origin: Origin | None

@@ -1,60 +1,95 @@
-"""Logs of a run: CSV files always, and Weights & Biases when the recipe asks for it. Only rank 0 writes them."""
+"""A run's Lightning loggers: the recipe's and the user's own. Only rank 0 has any."""
 
-import csv
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
+
 from mejaj.core.errors import MejajError
-from mejaj.core.files import new_file
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.distributed import rank
 from mejaj.evaluation.scores.metrics import decide
 from mejaj.evaluation.scores.results import Results
 from mejaj.training.workspace import Workspace
 
-History = dict[str, list[float]]
-"""Each logged value, such as `val_loss`, by epoch."""
 
+class _Prefixed(Logger):
+    """One fit's view of a logger that several share. Its values get a prefix, and its end does not end the logger."""
 
-def _rows(history: History) -> list[dict[str, float]]:
-    curves = {name: values for name, values in history.items() if name != "start_val_loss"}
-    epochs = enumerate(zip(*curves.values(), strict=True), 1)
-    return [{"epoch": epoch, **dict(zip(curves, values, strict=True))} for epoch, values in epochs]
+    def __init__(self, logger: Logger, prefix: str) -> None:
+        self.logger, self.prefix = logger, prefix
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.logger, name)
+
+    @property
+    def name(self) -> str | None:
+        return self.logger.name
+
+    @property
+    def version(self) -> int | str | None:
+        return self.logger.version
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.logger.log_metrics({f"{self.prefix}/{name}": value for name, value in metrics.items()}, step)
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The logger has the whole recipe."""
+
+    def save(self) -> None:
+        self.logger.save()
 
 
 class Tracker:
-    """Writes `logs/STAGE/MEMBER/metrics.csv`, whole after each epoch, so a continued run repeats no row."""
+    """Gives each fit the user's loggers, with its values as `STAGE/MEMBER/NAME`, and gives them the run's scores."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, recipe: Recipe, own: Sequence[Logger] = ()) -> None:
+        self.workspace, self.own = workspace, own
+        self.settings = recipe.model_dump(mode="json", exclude={"data"})
+        for logger in own:
+            logger.log_hyperparams(self.settings)
 
-    def log(self, stage: str, member: str, history: History) -> None:
-        """Take a member's epochs so far."""
-        if not rank():
-            rows, path = _rows(history), self.workspace.out / "logs" / stage / member / "metrics.csv"
-            with new_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-                csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    def loggers(self, stage: str, member: str) -> list[Logger]:
+        """Those of one fit's Trainer."""
+        return [_Prefixed(logger, f"{stage}/{member}") for logger in self.own]
 
     def report(self, results: Results | None, metrics: dict[str, Any], model: Path) -> None:
         """Take the finished run."""
+        for logger in self.own if metrics["scores"] else ():
+            logger.log_metrics({name: value for name, value in metrics["scores"].items() if value is not None}, 0)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        """End whatever is open."""
+        for logger in self.own:
+            logger.finalize("failed" if failure else "success")
+
+
+class TensorBoardTracker(Tracker):
+    """Events beside each fit's CSV file."""
+
+    def __init__(self, workspace: Workspace, recipe: Recipe, own: Sequence[Logger] = ()) -> None:
+        super().__init__(workspace, recipe, own)
+        try:
+            self.loggers("", "")  # Before the long work. It writes nothing yet.
+        except ModuleNotFoundError:
+            raise MejajError("logger=tensorboard needs the package tensorboard. Install it with pip.") from None
+
+    def loggers(self, stage: str, member: str) -> list[Logger]:
+        events = TensorBoardLogger(self.workspace.out / "logs", stage, member, default_hp_metric=False)
+        return [*super().loggers(stage, member), events]
 
 
 class WandbTracker(Tracker):
     """One wandb run for each stage and one for the result, in a group of their own."""
 
-    def __init__(self, workspace: Workspace, recipe: Recipe) -> None:
-        super().__init__(workspace)
+    def __init__(self, workspace: Workspace, recipe: Recipe, own: Sequence[Logger] = ()) -> None:
+        super().__init__(workspace, recipe, own)
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        self.recipe = recipe
         self.runs: dict[str, Any] = {}
-        self.sent: dict[str, int] = {}
         self._open("result")  # Before the long work, so that a missing key stops the run at once.
 
     def _open(self, stage: str) -> Any:
@@ -68,7 +103,7 @@ class WandbTracker(Tracker):
                     group=f"{self.workspace.out.resolve().name}-{self.workspace.fingerprint[:8]}",
                     name=stage,
                     job_type=stage.rstrip("-0123456789"),
-                    config=self.recipe.model_dump(mode="json", exclude={"data"}),
+                    config=self.settings,
                     dir=self.workspace.out,
                     reinit="create_new",
                     settings=wandb.Settings(silent=True, console="off", disable_git=True, x_disable_meta=True),
@@ -79,18 +114,14 @@ class WandbTracker(Tracker):
                 ) from None
         return self.runs[stage]
 
-    def log(self, stage: str, member: str, history: History) -> None:
-        super().log(stage, member, history)
-        run, rows = self._open(stage), _rows(history)
-        if member not in self.sent:
-            run.define_metric(f"{member}/*", step_metric=f"{member}/epoch")
-        for row in rows[self.sent.get(member, 0) :]:
-            run.log({f"{member}/{name}": value for name, value in row.items()})
-        self.sent[member] = len(rows)
+    def loggers(self, stage: str, member: str) -> list[Logger]:
+        (run := self._open(stage)).define_metric(f"{member}/*", step_metric=f"{member}/epoch")
+        return [*super().loggers(stage, member), _Prefixed(WandbLogger(experiment=run), member)]
 
     def report(self, results: Results | None, metrics: dict[str, Any], model: Path) -> None:
         import wandb
 
+        super().report(results, metrics, model)
         run = self._open("result")
         run.summary.update({key: metrics[key] for key in ("protocol", "scores", "intervals", "baseline")})
         if results and results.task.kind == "classes":
@@ -103,11 +134,12 @@ class WandbTracker(Tracker):
     def _finish(self, stages: set[str], failed: bool = False) -> None:
         for stage in stages:
             self.runs.pop(stage).finish(int(failed))
-        self.sent = {}
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        super().__exit__(failure)
         self._finish(set(self.runs), failure is not None)
 
 
-def tracker_for(recipe: Recipe, workspace: Workspace) -> Tracker:
-    return WandbTracker(workspace, recipe) if recipe.logger == "wandb" and not rank() else Tracker(workspace)
+def tracker_for(recipe: Recipe, workspace: Workspace, own: Sequence[Logger]) -> Tracker:
+    kind = {"csv": Tracker, "tensorboard": TensorBoardTracker, "wandb": WandbTracker}[recipe.logger]
+    return Tracker(workspace, recipe) if rank() else kind(workspace, recipe, own)

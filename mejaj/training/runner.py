@@ -5,26 +5,34 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from mejaj.core.components import specs_in
 from mejaj.core.console import progress, say
+from mejaj.core.digests import code_digests
 from mejaj.core.errors import DataError, some
+from mejaj.core.plugins import REGISTERED
 from mejaj.core.recipes import dump_recipe
+from mejaj.core.registry import resolve
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.distributed import from_first, gathered, rank, world_size
+from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.listening.recordings import default_device
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.evaluation.reports.card import model_card
 from mejaj.evaluation.reports.pages import render
 from mejaj.evaluation.scores.contrasts import contrast_sections
+from mejaj.training.callbacks import Callbacks, settings_of
 from mejaj.training.cross_validation import Outcome, cross_validate
-from mejaj.training.devices import Devices
 from mejaj.training.finetune import Origin
 from mejaj.training.job import Job
-from mejaj.training.loggers import tracker_for
 from mejaj.training.music.songs import song_sections
 from mejaj.training.music.unlabelled import UnlabelledPlan, train_alone
 from mejaj.training.plan import Plan
+from mejaj.training.randomness import deterministic
 from mejaj.training.results import Run, write_results
+from mejaj.training.setup import Setup
 from mejaj.training.workspace import METRICS, Workspace
 
 
@@ -47,16 +55,20 @@ def _write(plan: Plan, origin: Origin | None, outcome: Outcome, folder: Path) ->
 
 
 def _train(
-    plan: Plan, features: dict[str, FeatureSet], origin: Origin | None, workspace: Workspace, devices: Devices
+    plan: Plan, features: dict[str, FeatureSet], origin: Origin | None, workspace: Workspace, setup: Setup
 ) -> Run:
-    recipe = plan.recipe
-    with tracker_for(recipe, workspace) as tracker:
+    from mejaj.training.loggers import tracker_for  # Lightning takes seconds to import, which no error should wait for.
+
+    recipe, callbacks = plan.recipe, Callbacks(setup.callbacks, workspace.out)
+    with deterministic(default_device()), tracker_for(recipe, workspace, setup.loggers) as tracker:
         for source in features.values():
             source.prepare()
         epochs = len(plan.stages()) * sum(member.epochs for member in recipe.learners().values())
         with progress("Training (epochs)", epochs) as advance:
             work = train_alone if recipe.unlabelled() else cross_validate
-            outcome = work(plan, features, Job(workspace, devices, tracker, advance, recipe.seed, origin))
+            outcome = work(
+                plan, features, Job(workspace, setup.devices, tracker, callbacks, advance, recipe.seed, origin)
+            )
         outcome.metrics.update(world_size=world_size(), fingerprint=workspace.fingerprint)
         say(*outcome.metrics["notes"])
         if not rank():
@@ -69,34 +81,44 @@ def _finished(out: Path) -> Run:
     return Run(out, json.loads((out / METRICS).read_bytes()))
 
 
-def _on_rank(plan: Plan, out: Path | None, devices: Devices, origin: Origin | None = None) -> Run:
+def _on_rank(plan: Plan, out: Path | None, setup: Setup, origin: Origin | None = None) -> Run:
     if plan.recipe.source:
         origin = origin or Origin(plan.recipe.source)
         origin.check(plan.recipe)
     features = plan.feature_sets(origin)
-    fingerprint = plan.fingerprint(features, origin)
+    code = code_digests(resolve(spec.kind, spec.name) for spec in specs_in(plan.recipe))
+    fingerprint = key_of(plan.fingerprint(features, origin), code, settings_of(setup.callbacks))
     if len(set(gathered(fingerprint))) > 1:
         raise DataError("The nodes do not have the same recipe, data and version. Give each the same.")
     workspace = from_first(lambda: Workspace(out, fingerprint) if out else Workspace.default(plan.name, fingerprint))
     with nullcontext() if rank() else workspace.claimed():
         if from_first(workspace.finished):
             return from_first(lambda: _finished(workspace.out))
-        return _train(plan, features, origin, workspace, devices)
+        return _train(plan, features, origin, workspace, setup)
 
 
-def _in_spawned_rank(plan: Plan, out: Path | None, devices: Devices) -> Path:
+def _registered_for(plan: Plan) -> dict[tuple[str, str], Any]:
+    """What a plan uses from outside the package. A spawned rank has not run the script that registered it."""
+    used: list[tuple[str, str]] = [(spec.kind, spec.name) for spec in specs_in(plan.recipe)]
+    used += [("corpus", source.corpus or "") for source in plan.corpus.sources]
+    return {(kind, name): REGISTERED[kind][name] for kind, name in used if name in REGISTERED[kind]}
+
+
+def _in_spawned_rank(plan: Plan, out: Path | None, setup: Setup, registered: dict[tuple[str, str], Any]) -> Path:
     """Only the folder goes back, for Lightning returns results through a pipe that a large one would block."""
-    return Path(_on_rank(plan, out, devices))
+    for (kind, name), entry in registered.items():
+        REGISTERED[kind][name] = entry
+    return Path(_on_rank(plan, out, setup))
 
 
 def run_recipe(
-    recipe: Recipe, name: str, data: Sequence[Data], out: Path | None, devices: Devices, origin: Origin | None = None
+    recipe: Recipe, name: str, data: Sequence[Data], out: Path | None, setup: Setup, origin: Origin | None = None
 ) -> Run:
     """Check everything, then do the run or continue it. `origin` is the recipe's `source`, if it is loaded already."""
-    devices.check()
+    (devices := setup.devices).check()
     plan = (UnlabelledPlan if recipe.unlabelled() else Plan).make(recipe, name, data)
     say(f"{len(plan.corpus)} clips; {plan.corpus.task.kind}: {some(plan.corpus.task.labels)}; {plan.split.protocol}")
     if devices.spawns:
-        return _finished(devices.run(partial(_in_spawned_rank, plan, out, devices)))
+        return _finished(devices.run(partial(_in_spawned_rank, plan, out, setup, _registered_for(plan))))
     # Under a launcher a rank knows its GPU only once it has started, so it loads the source again.
-    return devices.run(partial(_on_rank, plan, out, devices, None if devices.launcher else origin))
+    return devices.run(partial(_on_rank, plan, out, setup, None if devices.launcher else origin))

@@ -1,34 +1,45 @@
 """One LightningModule's epochs on a Trainer: on every device, stopped early, logged, and continued after a kill."""
 
-import os
-from collections.abc import Callable
 from typing import Any
 
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.fabric.loggers import CSVLogger
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers.logger import DummyLogger
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 
 from mejaj.core.errors import RecipeError
 from mejaj.core.schema import Training
 from mejaj.datamodules.distributed import from_first, gathered, rank
 from mejaj.training.devices import quiet_lightning
-from mejaj.training.job import Job
-from mejaj.training.loggers import History
+from mejaj.training.job import History, Job
+from mejaj.training.randomness import reseed, seeded
 from mejaj.training.workspace import Workspace
-from mejaj.zoo.modules.base import cpu_state
+from mejaj.zoo.modules.base import ZooModule, cpu_state
 from mejaj.zoo.modules.supervised import Supervised
+
+_LATEST = "latest-epoch"
 
 
 class _Epochs(lightning.Callback):
-    """Keeps each epoch's logged values. With `patience`, stops on a stalled validation loss and restores the best."""
+    """What a continued fit needs to equal an unbroken one: a seed for each epoch, the logged values, and the best.
 
-    def __init__(self, job: Job, patience: int | None, log: Callable[[History], None]) -> None:
-        self.job, self.patience, self.log_history = job, patience, log
+    With `patience` it stops on a stalled validation loss. Lightning's `EarlyStopping` keeps no weights to go back to.
+    """
+
+    def __init__(self, job: Job, patience: int | None, table: CSVLogger) -> None:
+        self.job, self.patience, self.table = job, patience, table
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
         self.epochs = 0
         self.history: History = {}
+
+    def _write(self, epoch: int) -> None:
+        curves = {name: values for name, values in self.history.items() if name != "start_val_loss"}
+        row = {name: values[epoch - 1] for name, values in curves.items() if len(values) >= epoch}
+        self.table.log_metrics({"epoch": epoch, **row}, epoch)
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "epochs": self.epochs, "history": self.history}
@@ -36,6 +47,8 @@ class _Epochs(lightning.Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.best, self.epochs, self.history = state["best"], state["epochs"], state["history"]
         self.job.advance(self.epochs)
+        for epoch in range(self.epochs):  # The logger starts its file afresh, so no row of a killed epoch stays.
+            self._write(epoch + 1)
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         # A ridge start is a model in its own right, which an epoch must beat to be kept.
@@ -43,7 +56,7 @@ class _Epochs(lightning.Callback):
             self.best = gathered(module.mean_loss(trainer.val_dataloaders or ()))[0], 0, cpu_state(module)
             self.history["start_val_loss"] = [round(self.best[0], 5)]
         # An epoch draws the same numbers whether or not the process ran the epochs before it.
-        torch.manual_seed(int(np.random.SeedSequence([self.job.seed, self.epochs, rank()]).generate_state(1)[0]))
+        reseed(int(np.random.SeedSequence([self.job.seed, self.epochs, rank()]).generate_state(1)[0]))
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         self.job.advance()
@@ -51,13 +64,14 @@ class _Epochs(lightning.Callback):
         if not trainer.callback_metrics["train_loss"].isfinite():
             raise RecipeError("Training diverged: the loss is not finite. Lower lr.")
         for name, value in trainer.callback_metrics.items():
-            self.history.setdefault(name, []).append(round(float(value), 5))
-        self.log_history(self.history)
+            if self.epochs == 1 or name in self.history:  # A value that a callback logs only later has no curve.
+                self.history.setdefault(name, []).append(round(float(value), 5))
+        self._write(self.epochs)
         if self.patience:
             loss = float(trainer.callback_metrics["val_loss"])
             if self.best is None or loss < self.best[0]:
                 self.best = loss, self.epochs, cpu_state(module)
-            trainer.should_stop = self.epochs - self.best[1] >= self.patience
+            trainer.should_stop |= self.epochs - self.best[1] >= self.patience
 
     def on_train_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         self.job.advance((trainer.max_epochs or 0) - self.epochs)
@@ -70,25 +84,25 @@ class _EachEpoch(lightning.pytorch.callbacks.Checkpoint):
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         if not trainer.should_stop and trainer.current_epoch + 1 != trainer.max_epochs:
-            trainer.save_checkpoint("epoch", weights_only=False)
+            trainer.save_checkpoint(_LATEST, weights_only=False)
 
 
-class _Checkpoints(CheckpointIO):
-    """Keeps Lightning's latest checkpoint in the workspace, which other nodes need not see."""
+class _Checkpoints(TorchCheckpointIO):
+    """Keeps the latest checkpoint in the workspace, which other nodes need not see. A user's go where they ask."""
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         self.workspace, self.name = workspace, name
         self.last = workspace.load(name)
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        self.workspace.save(self.name, checkpoint)
+        if path == _LATEST:
+            self.workspace.save(self.name, checkpoint)
+        else:
+            super().save_checkpoint(checkpoint, path, storage_options)
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         last, self.last = self.last, None
         return last or {}
-
-    def remove_checkpoint(self, path: str | os.PathLike[str]) -> None:
-        self.workspace.discard(self.name)
 
 
 def run_epochs(
@@ -107,9 +121,12 @@ def run_epochs(
     name = f"{stage}.{member}"
     done: dict[str, Any] | None = job.workspace.load(f"{name}.done")
     if done is None:
-        epochs = _Epochs(job, training.patience, lambda history: job.tracker.log(stage, member, history))
+        epochs = _Epochs(
+            job, training.patience, CSVLogger(job.workspace.out / "logs", stage, member, flush_logs_every_n_steps=1)
+        )
+        validates = bool(training.patience) or (job.callbacks.validate and isinstance(module, ZooModule))
         checkpoints = _Checkpoints(job.workspace, f"{name}.epoch")
-        with quiet_lightning(), torch.random.fork_rng():
+        with quiet_lightning(), seeded(job.seed), job.callbacks.for_fit(stage, member, validates) as own:
             options = job.devices.options(DDPStrategy, find_unused_parameters=True)
             options["plugins"].append(checkpoints)
             lightning.Trainer(
@@ -117,17 +134,17 @@ def run_epochs(
                 max_epochs=training.epochs,
                 precision=training.precision,
                 accumulate_grad_batches=training.accumulate,
-                callbacks=[epochs, _EachEpoch()],
-                limit_val_batches=None if training.patience else 0,
+                callbacks=[*own, epochs, _EachEpoch()],
+                limit_val_batches=None if validates else 0,
                 num_sanity_val_steps=0,
-                logger=False,
-                enable_progress_bar=False,
+                logger=job.tracker.loggers(stage, member) or DummyLogger(),
+                enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in own),
                 enable_model_summary=False,
                 default_root_dir=job.workspace.folder,
             ).fit(module, data, ckpt_path=checkpoints.name if checkpoints.last else None)
         done = from_first(lambda: dict[str, Any](state=cpu_state(module), history=epochs.history))
         job.workspace.save(f"{name}.done", done)
-        checkpoints.remove_checkpoint(name)
+        job.workspace.discard(checkpoints.name)
     else:
         job.advance(training.epochs)
     module.load_state_dict(done["state"])

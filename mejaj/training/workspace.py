@@ -38,6 +38,11 @@ def _finished_as(out: Path) -> str | None:
         return ""
 
 
+def _remove_folders(*paths: Path) -> None:
+    for path in filter(Path.is_dir, paths):
+        shutil.rmtree(path, ignore_errors=True)
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A run's folder and the fingerprint of its recipe and data. Only rank 0 touches the disk."""
@@ -74,31 +79,39 @@ class Workspace:
             raise MejajError(
                 f"Another process is training in {self.out}. Wait for it, or give another --out."
             ) from None
-        with lock:
-            if finished:
-                say(f"{self.out} already holds this run, so nothing is trained.")
-            elif self.folder.exists():
-                say(f"Continuing the unfinished run in {self.out}.")
-            elif any(work.glob("*/*.ckpt")):
-                say(f"The unfinished run in {self.out} had another recipe or other data, so this one starts afresh.")
-                shutil.rmtree(self.out / "logs", ignore_errors=True)
-            self.folder.mkdir(exist_ok=True)
-            try:
-                yield
-            except Exception as error:
-                if not finished and not any(work.glob("*/*.ckpt")):
-                    for made in (self.out / "logs", self.out / "wandb", work):
-                        shutil.rmtree(made, ignore_errors=True)
-                    with suppress(OSError):
-                        if not existed:
-                            self.out.rmdir()
-                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                    raise MejajError(
-                        f"The disk is full ({error}). What has been trained is kept in {self.out}: "
-                        "make room there and in the cache, then give the same command again."
-                    ) from None
+        spent: list[Path] = []
+        try:
+            with lock:
+                if finished:
+                    say(f"{self.out} already holds this run, so nothing is trained.")
+                elif self.folder.exists():
+                    say(f"Continuing the unfinished run in {self.out}.")
+                elif any(work.glob("*/*.ckpt")):
+                    say(f"The unfinished run in {self.out} had other settings or data, so this one starts afresh.")
+                    shutil.rmtree(self.out / "logs", ignore_errors=True)
+                self.folder.mkdir(exist_ok=True)
+                try:
+                    yield
+                except Exception:
+                    if not finished and not any(work.glob("*/*.ckpt")):
+                        _remove_folders(self.out / "logs", self.out / "wandb", *work.iterdir())
+                        spent = [work] if existed else [work, self.out]
+                    raise
+                _remove_folders(*work.iterdir())
+                spent = [work]
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-            shutil.rmtree(work)
+            raise MejajError(
+                f"The disk is full ({error}). What has been trained is kept in {self.out}: "
+                "make room there and in the cache, then give the same command again."
+            ) from None
+        finally:
+            # Windows cannot delete a file that is open, and NFS leaves a stand-in. So the lock goes once it is closed.
+            with suppress(OSError):
+                for folder in spent:
+                    (work / "lock").unlink(missing_ok=True)
+                    folder.rmdir()
 
     def save(self, name: str, state: dict[str, Any]) -> None:
         """Keep tensors and plain values."""

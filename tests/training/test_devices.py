@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 
 import mejaj
 from mejaj.core.errors import MejajError, RecipeError
@@ -84,10 +85,11 @@ def test_a_mistake_on_one_rank_ends_them_all_with_its_message(clips, tmp_path):
 
 
 @on_cpus
-def test_the_command_runs_as_slurm_starts_it_and_speaks_once(clips, tmp_path):
+@pytest.mark.parametrize("binding", [{}, {"SLURM_GPUS_PER_TASK": "1"}])
+def test_the_command_runs_as_slurm_starts_it_and_speaks_once(clips, tmp_path, binding):
     command = ["-m", "mejaj", "train", "demo", "--data", clips, "--out", tmp_path / "run", "--devices", "2"]
     job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "1", "SLURM_NODEID": "0", "SLURM_NODELIST": "127.0.0.1"}
-    job |= {"SLURM_JOB_ID": "1", "MASTER_PORT": free_port(), "OMP_NUM_THREADS": "1"}
+    job |= {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "MASTER_PORT": free_port(), "OMP_NUM_THREADS": "1"} | binding
     tasks = [job | {"SLURM_PROCID": place, "SLURM_LOCALID": place} for place in "01"]
     first, second = together(*(([*command, "epochs=1", "split=holdout"], task) for task in tasks))
     assert (first[2], second[2]) == (0, 0), first[1] + second[1]
@@ -99,12 +101,67 @@ def test_impossible_device_counts_are_named(clips, tmp_path, monkeypatch):
     for count, message in [(0, "from 1"), (10_000, "10000 devices were asked for, but this machine has")]:
         with pytest.raises(MejajError, match=message):
             mejaj.train("demo", clips, tmp_path / "run", devices=count)
-    monkeypatch.setenv("SLURM_NTASKS", "4")
-    monkeypatch.setenv("SLURM_NTASKS_PER_NODE", "4")
-    assert Devices.find(None) == Devices()
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.fixture
+def slurm(monkeypatch):
+    """Sets SLURM's variables for the third of four tasks on a node, and the number of GPUs that it sees."""
+
+    def enter(gpus=4, **variables):
+        for name, value in ({"NTASKS": 4, "NTASKS_PER_NODE": 4, "PROCID": 2, "LOCALID": 2} | variables).items():
+            monkeypatch.setenv(f"SLURM_{name}", str(value))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+
+    return enter
+
+
+@pytest.mark.parametrize("shell", [{}, {"STEP_ID": 4294967290}, {"STEP_ID": 0, "PTY_PORT": 1}])
+def test_without_srun_a_slurm_job_starts_its_own_ranks(slurm, shell):
+    slurm(PROCID=0, **shell)
+    assert Devices.find(None) == Devices() and Devices.find(4).spawns
+    slurm(NNODES=2, NTASKS=8)
+    with pytest.raises(MejajError, match="Put srun before"):
+        Devices.find(4)
+
+
+def test_srun_must_give_each_task_a_gpu_which_may_be_the_only_one_it_sees(slurm):
+    slurm(gpus=1, STEP_ID=0)
     with pytest.raises(MejajError, match=r"SLURM starts 4 process.* --devices is 2"):
         Devices.find(2)
-    assert not (tmp_path / "run").exists()
+    with pytest.raises(MejajError, match="as many GPUs as processes"):
+        Devices.find(4).check()
+    slurm(gpus=1, GPUS_PER_TASK=1)
+    (found := Devices.find(4)).check()
+    options = found.options(dict)
+    (cluster,) = options["plugins"]
+    assert (options["devices"], options["num_nodes"], cluster.local_rank(), cluster.global_rank()) == (1, 4, 0, 2)
+
+
+def test_training_leaves_gpus_that_it_cannot_use_and_the_callers_random_numbers_alone(clips, tmp_path, monkeypatch):
+    def too_old(*_):
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", too_old)
+    before = torch.get_rng_state()
+    assert mejaj.train("demo", clips, tmp_path / "run", epochs=1, split="holdout").scores
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_run_on_a_gpu_asks_for_deterministic_kernels_while_it_lasts(clips, tmp_path, monkeypatch):
+    def flags():
+        return torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+
+    seen = []
+    monkeypatch.setattr("mejaj.training.runner.default_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    watch = LambdaCallback(on_train_start=lambda *_: seen.append((*flags(), "CUBLAS_WORKSPACE_CONFIG" in os.environ)))
+    mejaj.train("demo", clips, tmp_path / "run", epochs=1, split="holdout", callbacks=watch)
+    assert seen == [(True, False, True)] and flags() == (False, True)
 
 
 def test_a_run_that_diverges_at_once_leaves_no_folder(clips, tmp_path):

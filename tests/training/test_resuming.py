@@ -1,7 +1,9 @@
 import errno
 import itertools
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
@@ -89,3 +91,19 @@ def test_a_full_disk_is_named_and_costs_no_training(clips, tmp_path, quick, monk
     assert (
         mejaj.train("speech", clips, tmp_path / "run", **quick).model.predict(clips / "sad/s1_1.wav")[0].label == "sad"
     )
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_lock_is_closed_before_it_is_deleted_as_windows_and_nfs_need(tmp_path, monkeypatch, fails):
+    held, acquire, unlink = [], filelock.FileLock.acquire, os.unlink
+
+    def refusing(path, **options):
+        if Path(path).name == "lock" and held[0].is_locked:
+            raise PermissionError(errno.EACCES, "The file is being used by another process")
+        unlink(path, **options)
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", lambda lock, **given: held.append(lock) or acquire(lock, **given))
+    monkeypatch.setattr(os, "unlink", refusing)
+    with suppress(ZeroDivisionError), Workspace(tmp_path / "run", "abc").claimed():
+        (tmp_path / "run/metrics.json").write_text(str(1 / (not fails)))
+    assert [path.name for path in tmp_path.rglob("*")] == ([] if fails else ["run", "metrics.json"])

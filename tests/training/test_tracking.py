@@ -3,10 +3,14 @@ import struct
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
+from lightning.pytorch import callbacks
+from lightning.pytorch.loggers import CSVLogger
 
 import mejaj
 from mejaj.core.errors import MejajError
+from mejaj.zoo import Classifier
 
 SETTINGS = {"speaker": r"^(s\d)_", "folds": 2, "epochs": 2}
 
@@ -49,7 +53,7 @@ def test_wandb_gets_the_recipe_curves_matrix_and_model_in_one_group(clips, tmp_p
     assert {item.key: item.value_json for item in starts[0].config.update}["epochs"] == "2"
     items = [item for record in logs["fold-1"] for item in record.history.item]
     losses = [json.loads(item.value_json) for item in items if "model/train_loss" in (item.key, *item.nested_key)]
-    assert losses == run.metrics["curves"][1]["model"]["train_loss"]
+    assert losses == pytest.approx(run.metrics["curves"][1]["model"]["train_loss"], abs=1e-5)
     files = {entry.path for record in logs["result"] for entry in record.artifact.manifest.contents}
     assert {"model.safetensors", "config.json"} <= files and any("confusion_matrix" in name for name in files)
 
@@ -64,3 +68,37 @@ def test_by_default_wandb_is_not_even_imported(clips, tmp_path):
     code = "import sys, mejaj; mejaj.train('demo', *sys.argv[1:], epochs=1, folds=2); print('wandb' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, clips, tmp_path / "run"], capture_output=True, input=b"")
     assert done.stdout.strip() == b"False" and (tmp_path / "run/logs/fold-0/model/metrics.csv").exists()
+
+
+def test_tensorboard_gets_each_fits_curves(clips, tmp_path, cli):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    assert cli("train", "demo", "--data", clips, "--out", "run", "logger=tensorboard", "epochs=2", "folds=2")[0] == 0
+    events = EventAccumulator(str(tmp_path / "run/logs/fold-1/model")).Reload().Scalars("train_loss")
+    table = pd.read_csv(tmp_path / "run/logs/fold-1/model/metrics.csv")
+    assert [event.value for event in events] == pytest.approx(list(table["train_loss"]), abs=1e-5) and len(table) == 2
+
+
+def test_a_users_logger_gets_each_fit_under_its_name_and_the_scores(clips, tmp_path):
+    logger, monitor = CSVLogger(tmp_path / "own", "", ""), callbacks.LearningRateMonitor("epoch")
+    run = mejaj.train("demo", clips, tmp_path / "run", logger=logger, callbacks=[monitor], lr=0.01, **SETTINGS)
+    table = pd.read_csv(tmp_path / "own/metrics.csv")
+    losses = list(table["fold-1/model/train_loss"].dropna())
+    assert losses == pytest.approx(run.metrics["curves"][1]["model"]["train_loss"], abs=1e-5)
+    assert table["uar"].max() == pytest.approx(run.scores["uar"]) and table["final/model/lr-AdamW/pg1"].max() == 0.01
+    assert "lr: 0.01" in (tmp_path / "own/hparams.yaml").read_text()
+
+
+def test_callbacks_start_each_fit_afresh_and_their_checkpoints_reopen(clips, tmp_path):
+    stop, keep = callbacks.EarlyStopping("val_loss", min_delta=100, patience=2), callbacks.ModelCheckpoint()
+    settings = SETTINGS | {"epochs": 9, "callbacks": [stop, keep, callbacks.TQDMProgressBar()]}
+    run = mejaj.train("demo", clips, tmp_path / "run", **settings)
+    assert [len(fold["model"]["val_loss"]) for fold in run.metrics["curves"]] == [3, 3]
+    assert [path.parts[-3] for path in sorted(run.path.glob("checkpoints/*/*/*.ckpt"))] == ["final", "fold-0", "fold-1"]
+    again = Classifier.load_from_checkpoint(keep.best_model_path, weights_only=True)
+    assert again.predict(clips / "sad") == run.model.predict(clips / "sad")
+    assert mejaj.train("demo", clips, run.path, **settings).scores == run.scores
+    with pytest.raises(MejajError, match="never overwritten"):  # Without them it is another run.
+        mejaj.train("demo", clips, run.path, **SETTINGS | {"epochs": 9})
+    with pytest.raises(MejajError, match="instances of"):
+        mejaj.train("demo", clips, callbacks=[callbacks.EarlyStopping])

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import torch
 from safetensors.torch import load, save
 
 from mejaj.core.console import say
@@ -17,8 +16,8 @@ from mejaj.datamodules.music.grams import CodeSet, GramSet
 from mejaj.datamodules.music.songs import song_digests
 from mejaj.datamodules.splits import Fold, Split
 from mejaj.featurizers.papers.vae import VAEEncoder
-from mejaj.training.job import Job
-from mejaj.training.loggers import History
+from mejaj.training.job import History, Job
+from mejaj.training.randomness import seeded
 
 _ATTEMPTS = 3
 _SETTINGS = {"epochs", "lr", "weight_decay", "batch_size", "accumulate", "precision"}
@@ -31,8 +30,7 @@ def fit_vae(like: VAEEncoder, grams: GramSet, training: Training, job: Job, stag
 
     def attempt(number: int) -> tuple[VAEEncoder, History]:
         seed, name = job.seed + number, f"vae-{number + 1}" if number else "vae"
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
+        with seeded(seed):
             featurizer: VAEEncoder = like.spec().build()
         if like.trained:
             featurizer.load_state_dict(like.state_dict())

@@ -20,6 +20,7 @@ from mejaj.training.finetune import Origin
 from mejaj.training.job import Job
 from mejaj.training.music.autoencoding import fit_vae
 from mejaj.training.plan import Plan
+from mejaj.training.randomness import seeded
 
 
 class UnlabelledPlan(Plan):
@@ -38,8 +39,7 @@ class UnlabelledPlan(Plan):
 
     def feature_sets(self, origin: Origin | None) -> dict[str, FeatureSet]:
         assert self.recipe.featurizer
-        with torch.random.fork_rng():
-            torch.manual_seed(self.recipe.seed)
+        with seeded(self.recipe.seed):
             return {"vae": CodeSet(self.corpus, self.recipe.featurizer.build())}
 
 
