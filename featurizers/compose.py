@@ -55,7 +55,12 @@ class Concat(AudioFeaturizer):
 
 
 class Pool(AudioFeaturizer):
-    """One vector for each clip: the mean, or the mean and standard deviation, of another featurizer's frames."""
+    """One vector for each clip: the mean, or the mean and standard deviation, of another featurizer's frames.
+
+    Args:
+        featurizer: Gives `[B, C, frames]`.
+        statistics: `mean` gives `[B, C, 1]`, and `mean_std` gives `[B, 2 * C, 1]`.
+    """
 
     def __init__(self, *, featurizer: AudioFeaturizer, statistics: Literal["mean", "mean_std"] = "mean_std") -> None:
         super().__init__(_shared_rate([featurizer]))

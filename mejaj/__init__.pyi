@@ -2,8 +2,14 @@ from . import datamodules as datamodules
 from . import dialog as dialog
 from . import featurizers as featurizers
 from . import zoo as zoo
+from .core.errors import AudioError as AudioError
+from .core.errors import DataError as DataError
+from .core.errors import FeaturizerError as FeaturizerError
 from .core.errors import MejajError as MejajError
+from .core.errors import ModelError as ModelError
+from .core.errors import RecipeError as RecipeError
 from .core.registry import register as register
+from .core.task import Task as Task
 from .evaluation.comparison import compare as compare
 from .evaluation.ratings import ratings as ratings
 from .evaluation.reports.timeline import plot_timeline as plot_timeline
@@ -13,5 +19,6 @@ from .training.api import featurize as featurize
 from .training.api import finetune as finetune
 from .training.api import train as train
 from .training.music.grid import grid as grid
+from .training.results import Run as Run
 from .zoo.adaptation import adapt as adapt
 from .zoo.storage.loading import load as load

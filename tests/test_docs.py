@@ -1,6 +1,8 @@
+import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,9 @@ def blocks(page, language):
 )
 def test_the_examples_run(page, made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example"])
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # LightningCLI leaves its seed there.
+    Path("config.yaml").write_text("".join(blocks(page, "yaml")))
     names = {}
     exec("\n".join(blocks(page, "python")), names)
     assert made in names

@@ -108,7 +108,20 @@ def unlabelled_songs(data: Data | Sequence[Data], featurizer: VAEEncoder, option
 
 
 def gram_loader(data: Data | Sequence[Data], featurizer: VAEEncoder, *, batch_size: int = 16, seed: int = 0) -> Loader:
-    """The batches on which a `Trainer` fits `VAE(featurizer)`: every segment of some folders of music."""
+    """The batches on which a `Trainer` fits `VAE(featurizer)`: every segment of some folders of music.
+
+    Args:
+        data: Folders of music, with or without labels.
+        featurizer: The encoder to train, which decides the segments.
+        batch_size: The segments in a batch.
+        seed: Decides their order.
+
+    Returns:
+        A DataLoader whose batches have `values[B, 120, 510]`.
+
+    Raises:
+        DataError: The music cannot be read.
+    """
     corpus = unlabelled_songs(data, featurizer, DataOptions())
     grams = FeatureSet(corpus, featurizer.grams)
     grams.prepare()

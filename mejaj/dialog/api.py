@@ -26,6 +26,12 @@ def analyze(
         out: A new folder for the tables, the TextGrids and the report. Without one, nothing is written.
         recipe: A built-in name or a YAML file.
         **settings: Keys of the recipe, such as `norms="paper"` or `**{"transcription.language": "en"}`.
+
+    Returns:
+        The tables, and the calls that failed.
+
+    Raises:
+        MejajError: A setting is wrong, `out` exists, or no call can be used.
     """
     checked = load_settings(recipe, settings)
     from mejaj.dialog.inputs.calls import find_calls

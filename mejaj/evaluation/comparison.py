@@ -155,6 +155,12 @@ def compare(
         out: A new folder for `report.html` and `comparison.json`.
         metric: One of the task's scores; by default its first, such as `uar`.
         correction: For Dunn's p-values. The paired test's are always corrected by Holm's method.
+
+    Returns:
+        The runs' scores, the tests of their differences, and a `verdict` in words.
+
+    Raises:
+        MejajError: A run cannot be read or compared with the others, or `metric` or `correction` is unknown.
     """
     if correction not in get_args(Correction):
         raise MejajError(f"There is no correction '{correction}'. {suggest(correction, get_args(Correction))}")

@@ -172,6 +172,12 @@ def ratings(
             beside it to `NAME.raters.csv`, and the report to `NAME.html`.
         audio: The folder of the recordings, if the sheets do not give their paths.
         metadata: A table with one row for each clip, whose other columns (speaker, gender) are added.
+
+    Returns:
+        The table of clips and the listeners' agreement.
+
+    Raises:
+        MejajError: A sheet cannot be read or does not fit the questionnaire, or `out` exists.
     """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
     if not paths:

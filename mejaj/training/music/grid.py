@@ -71,6 +71,12 @@ def grid(
             on all together. Without any, they are trained within each fold.
         devices: As for `train`.
         overrides: Recipe keys for every run, such as `split="paper"`.
+
+    Returns:
+        The runs by features and classifier, and each classifier's verdict.
+
+    Raises:
+        MejajError: As for `train`.
     """
     folder, collections = Path(out).expanduser().absolute(), _collections(unlabelled or {})
     for recipe in ("mir45-svm", "vae45-svm"):

@@ -21,7 +21,7 @@ MODULES = [
     for name in mejaj.zoo.__all__
     if isinstance(own := getattr(mejaj.zoo, name), type)
     and issubclass(own, lightning.LightningModule)
-    and name not in ("ZooModule", "Supervised", "VAE")
+    and name not in ("ZooModule", "Supervised", "PaperModel", "PaperEnsemble", "VAE")
 ]
 
 
