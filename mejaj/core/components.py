@@ -141,7 +141,8 @@ def _field(option: Option) -> tuple[Any, Any] | None:
         return eval(option.annotation, dict(_ANNOTATIONS)), option.default
     try:
         annotation = _as_data(option.annotation | None if option.default is None else option.annotation)
-        adapter: Any = pydantic.TypeAdapter(types.GenericAlias(list, annotation), config={"allow_inf_nan": False})
+        listed: Any = types.GenericAlias(list, annotation)  # A model on its own would take no config.
+        adapter = pydantic.TypeAdapter(listed, config={"allow_inf_nan": False})
         if option.default is ...:
             return annotation, ...
         adapter.validate_python([default := to_jsonable_python(option.default)])

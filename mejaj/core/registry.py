@@ -5,7 +5,7 @@ import importlib.util
 import inspect
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -142,7 +142,7 @@ def register(kind: Kind | Literal["corpus"], name: str, **facts: Any) -> Callabl
                 raise RecipeError(f"The {kind} '{name}' is already registered, by {module}. Choose another name.")
         if kind == "corpus":
             summary = (inspect.getdoc(target) or "").partition("\n")[0].removesuffix(".")
-            REGISTERED[kind][name] = KnownCorpus(target, **{"summary": summary} | facts)
+            REGISTERED[kind][name] = replace(KnownCorpus(target, summary), **facts)
         elif facts or not isinstance(target, type) or kind_of(target) != kind:
             raise RecipeError(f"A {kind} is a subclass of {BASES[kind]}, registered by its kind and name alone.")
         else:

@@ -134,5 +134,4 @@ def load_settings(recipe: str | os.PathLike[str], overrides: Mapping[str, Any]) 
         raise RecipeError(
             f"{recipe} is not a recipe for calls. `mejaj list {DEFAULT_RECIPE}` prints one to start from."
         )
-    plain = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in overrides.items()}
-    return checked(Settings, override(settings, plain))
+    return checked(Settings, override(settings, overrides))

@@ -18,7 +18,7 @@ from mejaj.zoo.vote import SoftVote
 Member = ZooModule | Predictor
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: type[ZooModule]) -> Iterator[type[ZooModule]]:
     for own in reversed(cls.__subclasses__()):  # The latest first, for a notebook may have defined one again.
         yield own
         yield from _subclasses(own)
@@ -29,7 +29,7 @@ def as_module(member: Member, module: str | None = None, **settings: Any) -> Zoo
     if module:
         if not (own := next((cls for cls in _subclasses(ZooModule) if cls.__name__ == module), None)):
             raise ModelError(f"A member of this vote was trained by the class {module}. Import it first.")
-        return own(model=member, **settings)
+        return own(**{"model": member} | settings)
     if isinstance(member, SoftVote):
         return SoftVotingEnsemble(model=member, **settings)
     if isinstance(member, Model):

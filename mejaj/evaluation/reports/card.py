@@ -48,7 +48,8 @@ def _public_name(source: Source) -> str | None:
 
 
 def _licence(name: str | None) -> str:
-    if name not in CORPORA or not CORPORA[name].source:  # A reader without a source is for the user's own data.
+    # A reader without a source is for the user's own data.
+    if name is None or name not in CORPORA or not CORPORA[name].source:
         return "unknown"
     licence = "-".join(CORPORA[name].licence.lower().split())
     return licence if licence in _LICENCES else "other"
