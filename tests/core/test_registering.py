@@ -156,3 +156,22 @@ def test_a_classs_digest_follows_its_code_and_what_that_calls_but_not_its_place(
     assert len(digest(text)) == 1 and digest(text) == digest(f"# A comment\nother = 3\n{text}")
     for old, new in [("[2]", "[3]"), ("x * K", "x + K"), ("+ 1", "+ 2")]:
         assert digest(text.replace(old, new)) != digest(text)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "pass",
+        "def __init__(self, inputs, outputs, *, hidden: int = HIDDEN): ...",
+        "def __init__(self, inputs, outputs, *, hidden: Size = 128): ...",
+    ],
+)
+def test_one_line_of_the_table_is_enough_for_a_class_whose_source_does_not_spell_out_its_options(
+    tmp_path, monkeypatch, body
+):
+    name = f"inside{len(body)}"
+    text = f"from mejaj.zoo import AttentionHead\nHIDDEN, Size = 128, int\nclass Own(AttentionHead):\n    {body}"
+    (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(registry.REGISTRY["network"], name, f"{name}:Own")
+    assert checked(NetworkSpec, name).hidden == 128
