@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.ops.tracing import at_most, ceil_div, is_traced, on_host
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import use_int8
 from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
@@ -60,7 +62,7 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         raise NotImplementedError
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        if not waveforms.is_cpu or waveforms.requires_grad or (torch.is_grad_enabled() and self.trainable):
+        if not on_host(waveforms) or waveforms.requires_grad or (torch.is_grad_enabled() and self.trainable):
             return self._pooled(map(self._encoded, self._windows((waveforms, lengths))))
         # Rounding to int8 magnifies a difference in the last bit, so a window gets the very operations it gets alone.
         counts = lengths.clamp(min=1)[:, None]
@@ -72,37 +74,53 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         return nn.utils.rnn.pad_sequence([clip[0].T for clip in features], batch_first=True).mT, torch.cat(frames)
 
     def _windows(self, clips: tuple[Tensor, Tensor]) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """Conditioned clips window by window: the samples, their lengths, and which clips reach that far."""
+        """Conditioned clips as `[B, windows, samples]`, the windows' lengths, and which of them the clips reach.
+
+        A graph takes all windows at once. Otherwise they come one by one, which bounds the memory.
+        """
         waveforms, lengths = clips[0].to(next(self.network.buffers()).dtype), clips[1]
         if self.trim is not None:
             waveforms, lengths = self.trim.compute(waveforms, lengths)
-            if waveforms.is_cpu:
+            if on_host(waveforms):
                 waveforms = waveforms[:, : max(int(lengths.max()), 1)]
         if self.volume is not None:
             waveforms, lengths = self.volume.compute(waveforms, lengths)
-        return [
-            (window, (lengths - start).clamp(0, self.window), lengths.clamp(min=1) > start)
-            for window, start in zip(waveforms.split(self.window, 1), itertools.count(0, self.window))
-        ]
+        if is_traced():
+            count, size = ceil_div(waveforms.shape[1], self.window), at_most(waveforms.shape[1], self.window)
+            runs = [excerpt(waveforms, 0, count * size).unflatten(1, (count, size))]
+        else:
+            runs = list(waveforms[:, None].split(self.window, 2))
+        windows = []
+        for first, run in enumerate(runs):
+            starts = torch.arange(first, first + run.shape[1], device=lengths.device) * self.window
+            windows.append(
+                (run, (lengths[:, None] - starts).clamp(0, self.window), lengths.clamp(min=1)[:, None] > starts)
+            )
+        return windows
 
-    def _encoded(self, window: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        waveforms, lengths, reached = window
-        taps, frames = self.encode(waveforms, lengths)
-        frames = frames * reached
-        return torch.cat(taps, -1).mT if self.pooling == "none" else _moments(taps, frames), frames
+    def _encoded(self, windows: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        """Their frames `[B, C, frames]` or their moments `[B, 2, C, windows]`, and the frames in each window."""
+        waveforms, lengths, reached = windows
+        taps, frames = self.encode(waveforms.flatten(0, 1), lengths.flatten())
+        frames = frames * reached.flatten()
+        if self.pooling == "none":
+            values = torch.cat(taps, -1).unflatten(0, reached.shape).flatten(1, 2).mT
+        else:
+            values = _moments(taps, frames).unflatten(0, reached.shape).movedim(1, -1)
+        return values, frames.unflatten(0, reached.shape)
 
     def _pooled(self, windows: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-        parts, counts = zip(*windows, strict=True)
-        frames = torch.stack(counts, dim=1)
+        values, frames = (torch.cat(parts, -1) for parts in zip(*windows, strict=True))
+        total = frames.sum(1)
         if self.pooling == "none":
-            return zero_padding(torch.cat(parts, -1), frames.sum(1)), frames.sum(1)
-        means, variances = torch.stack(parts, -1).unbind(1)
-        shares = (frames / frames.sum(1, keepdim=True))[:, None]
+            return zero_padding(values, total), total
+        means, variances = values.unbind(1)
+        shares = (frames / total[:, None])[:, None]
         mean = (means * shares).sum(-1, keepdim=True)
         if self.pooling == "mean":
-            return mean, torch.ones_like(counts[0])
+            return mean, torch.ones_like(total)
         variance = ((variances + (means - mean).square()) * shares).sum(-1, keepdim=True)
-        return torch.cat([mean, (variance + 1e-12).sqrt()], 1), torch.ones_like(counts[0])
+        return torch.cat([mean, (variance + 1e-12).sqrt()], 1), torch.ones_like(total)
 
 
 def _moments(taps: Sequence[Tensor], frames: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.ops.tracing import on_host
 
 HAS_INT8 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
@@ -73,7 +74,7 @@ def use_int8(network: nn.Module) -> None:
 
 
 class Int8Linear(nn.Module):
-    """A frozen linear layer that multiplies in integers on an x86 CPU, and in float32 elsewhere or for gradients.
+    """A frozen linear layer that multiplies in integers on an x86 CPU, unless gradients or a graph need float32.
 
     Each frame gets its own range, so a loud frame costs the others no precision. Weights take 7 bits, because
     processors without VNNI add pairs of products in 16 bits and 8-bit weights would overflow there.
@@ -101,7 +102,7 @@ class Int8Linear(nn.Module):
         return self._packed
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not (HAS_INT8 and inputs.is_cpu and inputs.dtype == torch.float32) or inputs.requires_grad:
+        if not (HAS_INT8 and on_host(inputs) and inputs.dtype == torch.float32) or inputs.requires_grad:
             return nn.functional.linear(inputs, self.weight, self.bias)
         packed, scale, zeros, sums = self._pack()
         low = inputs.amin(-1, keepdim=True)

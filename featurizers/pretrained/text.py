@@ -13,6 +13,7 @@ from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.masking import masked_mean, valid, zero_padding
 from mejaj.featurizers.ops.memory import Memory
+from mejaj.featurizers.ops.tracing import on_host
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE
@@ -96,6 +97,7 @@ class TextEncoder(Pretrained):
         self.limit = min(self.tokenizer.model_max_length, config.max_position_embeddings - unused)
         self.columns = [f"layer{layer}_{unit}" for layer in self.layers for unit in range(config.hidden_size)]
         self.size = len(self.columns)
+        self.padding_id = self.tokenizer.pad_token_id
         self._memory = Memory(_BYTES_REMEMBERED)
         self.train()
 
@@ -129,7 +131,7 @@ class TextEncoder(Pretrained):
 
     def _frozen(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """What the frozen layers give, side by side: the outputs that are read, and then the next layer's input."""
-        padded = ids.masked_fill(~valid(lengths, ids.shape[1]), self.tokenizer.pad_token_id)
+        padded = ids.masked_fill(~valid(lengths, ids.shape[1]), self.padding_id)
         read, states = self._run(self.network.embeddings(input_ids=padded), lengths, range(1, self.frozen_layers + 1))
         return torch.cat([*read, states], -1)
 
@@ -148,7 +150,7 @@ class TextEncoder(Pretrained):
         trainable = self.trainable
         for block in self._top:  # Frozen output is cached, so it must be free of dropout in any mode.
             block.train(self.training and trainable)
-        frozen = (self._remembered if trainable and self.frozen_layers and ids.is_cpu else self._frozen)(ids, lengths)
+        frozen = (self._remembered if trainable and self.frozen_layers and on_host(ids) else self._frozen)(ids, lengths)
         *read, states = frozen.split(self.network.config.hidden_size, -1)
         read += self._run(states, lengths, range(self.frozen_layers + 1, self.layers[-1] + 1))[0]
         features = torch.cat(read, -1).mT

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.masking import masked_mean, valid, zero_padding
+from mejaj.featurizers.ops.tracing import at_least
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SpeechEncoder
@@ -84,7 +86,7 @@ class Wav2Vec2Encoder(SpeechEncoder):
             self.shortest = (self.shortest - 1) * stride + kernel
 
     def _convolve(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        states = nn.functional.pad(waveforms, (0, max(self.shortest - waveforms.shape[1], 0)))[:, None]
+        states = excerpt(waveforms, 0, at_least(waveforms.shape[1], self.shortest))[:, None]
         frames = lengths.clamp(min=self.shortest)
         for layer in self.network.feature_extractor.conv_layers:
             frames = (frames - layer.conv.kernel_size[0]) // layer.conv.stride[0] + 1

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.masking import valid, zero_padding
+from mejaj.featurizers.ops.tracing import at_least, is_traced, on_host
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder
@@ -93,7 +94,7 @@ class _Network(nn.Module):
     def embed(self, mel: Tensor, frames: Tensor) -> Tensor:
         states = nn.functional.gelu(self.first(_neighbours(zero_padding(mel, frames).mT, 1)))
         states = nn.functional.gelu(self.second(_neighbours(zero_padding(states.mT, frames).mT, 2)))
-        return states + self.positions[: states.shape[1]]
+        return states + self.positions.narrow(0, 0, states.shape[1])
 
     def stages(self, taps: Sequence[str]) -> list[list[str]]:
         """The modules that bear on the taps, layer by layer. The last layer counts only as far as it is read."""
@@ -172,7 +173,7 @@ class WhisperEncoder(SpeechEncoder):
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""
         power, _ = self.mel.compute(waveforms, lengths)
         frames = (lengths // HOP).clamp(min=1)
-        power = zero_padding(power[..., : max(waveforms.shape[1] // HOP, 1)], frames)
+        power = zero_padding(power.narrow(2, 0, at_least(waveforms.shape[1] // HOP, 1)), frames)
         floor = (power.amax((1, 2), keepdim=True) * 1e-8).clamp(min=1e-10)
         return torch.maximum(power, floor).log() / (4 * math.log(10)) + 1, frames
 
@@ -182,13 +183,15 @@ class WhisperEncoder(SpeechEncoder):
     def read(self, mel: Tensor, frames: Tensor) -> tuple[list[Tensor], Tensor]:
         """`encode`, from the result of `log_mel`."""
         states = self.network.embed(mel, frames)
-        frames = (frames + 1) // 2
-        unpadded = frames.is_cpu and int(frames.min()) == states.shape[1]
+        frames, width = (frames + 1) // 2, states.shape[1]
+        if is_traced():  # Attention exports only if it is known to have more than one frame.
+            states = nn.functional.pad(states, (0, 0, 0, 1))
+        unpadded = on_host(frames) and int(frames.min()) == states.shape[1]
         mask = None if unpadded else valid(frames, states.shape[1])[:, None, None]
         read = []
         for layer, block in enumerate(self.network.blocks, 1):
             results = block(states, mask, finish=layer < self.layers[-1] or "output" in self.taps)
             states = results["output"]
             if layer in self.layers:
-                read += [results[tap] for tap in self.taps]
+                read += [results[tap].narrow(1, 0, width) for tap in self.taps]
         return read, frames

@@ -42,6 +42,18 @@ def test_the_padded_path_equals_the_clip_by_clip_path_over_several_windows(tiny_
     assert_close(encoder(batch.clone().requires_grad_(), lengths)[0], encoder(batch, lengths)[0], atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("pooling", ["mean_std", "none"])
+def test_a_graph_of_short_clips_takes_clips_of_several_windows(tiny_whisper, pooling):
+    encoder = WhisperEncoder(checkpoint=tiny_whisper, layers=[1], pooling=pooling, precision="float32")
+    free = dict.fromkeys([0, 1], torch.export.Dim.DYNAMIC)
+    graph = torch.export.export(
+        encoder, (noise(2, 9000), torch.tensor([9000, 70])), dynamic_shapes=(free, {0: free[0]})
+    )
+    inputs = noise(3, 500_000), torch.tensor([500_000, 7000, 480_000])
+    (ours, frames), expected = graph.module()(*inputs), encoder(*inputs)
+    assert_close((ours[..., : frames.max()], frames), expected, atol=1e-4, rtol=0)
+
+
 def test_pooling_covers_every_window(tiny_whisper):
     clip = noise(1, 600_000) * torch.linspace(0.2, 2, 600_000)
     frames, _ = WhisperEncoder(checkpoint=tiny_whisper, **RAW)(clip)

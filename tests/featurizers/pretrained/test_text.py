@@ -32,6 +32,17 @@ def test_a_padded_text_gets_what_transformers_gives_it_alone(make_text_model, mo
     assert encoder.to("meta")(*(part.to("meta") for part in pad([short, long])))[0].shape == (2, 64, 64)
 
 
+def test_it_exports_for_any_batch_and_length_and_compiles_to_one_graph(tiny_text):
+    encoder = TextEncoder(checkpoint=tiny_text, layers=[2], train_layers=1).eval()
+    example, other = (
+        pad([encoder.tokenize(text)[0] for text in texts]) for texts in (["sad", "so happy"], ["very angry indeed"] * 3)
+    )
+    free = dict.fromkeys([0, 1], torch.export.Dim.DYNAMIC)
+    exported = torch.export.export(encoder, example, dynamic_shapes=(free, {0: free[0]})).module()
+    for graph in (exported, torch.compile(encoder, fullgraph=True, backend="eager")):
+        assert_close(graph(*other), encoder(*other), atol=1e-5, rtol=0)
+
+
 def test_remembered_frozen_layers_give_the_same_features_in_another_batch(tiny_text):
     tuned, frozen = (TextEncoder(checkpoint=tiny_text, layers=[1, 3], train_layers=count).eval() for count in (1, 0))
     for texts in (["sad", "so happy"], ["very angry indeed", "sad", "sad"]):
