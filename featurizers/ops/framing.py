@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from mejaj.featurizers.ops.filtering import excerpt
@@ -62,9 +63,8 @@ class Framing:
             yield Block(_ALL, _ALL, self.signal(waveforms, 0, width))
             return
         counts = frames.tolist() if frames.is_cpu else [width] * batch
-        for clips in _groups(counts, most):
-            for span in even_slices(max(counts[clips]), most):
-                yield Block(clips, span, self.signal(waveforms[clips], span.start, span.stop))
+        for clips, span in tiles(counts, most):
+            yield Block(clips, span, self.signal(waveforms[clips], span.start, span.stop))
 
     def map(self, function: Callable[[Tensor], Tensor], waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Apply a function from a block's signal to `[clips, C, frames]`, and return the features and their frames."""
@@ -78,12 +78,17 @@ class Framing:
         features = None
         for block, values in pieces:
             if block.frames.stop is None:
-                return zero_padding(values, frames).contiguous()
+                return zero_padding(values.clone(memory_format=torch.contiguous_format), frames, in_place=True)
             if features is None:
                 features = values.new_empty(frames.shape[0], values.shape[1], width)
             features[block.clips, :, block.frames] = values
         assert features is not None
         return zero_padding(features, frames, in_place=True)
+
+
+def tiles(counts: list[int], most: int) -> list[tuple[slice, slice]]:
+    """Runs of clips and of their frames, at most `most` frames in all, that cover clips of `counts` frames."""
+    return [(clips, span) for clips in _groups(counts, most) for span in even_slices(max(counts[clips]), most)]
 
 
 def _groups(counts: list[int], most: int) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """The steps that spectral featurizers share: power spectra, filterbanks, decibels and the cosine transform."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -51,9 +52,10 @@ def decibels(power: Tensor, top_db: float | None = 80.0) -> Tensor:
 
     This is librosa's `power_to_db` for each clip. Padding must be zero, so that it cannot be the peak.
     """
+    floor: Any = 1e-10
     if top_db is not None:
-        power = torch.maximum(power, power.amax((1, 2), keepdim=True) * 10 ** (-top_db / 10))
-    return power.clamp(min=1e-10).log_().mul_(10 / math.log(10))
+        floor = (power.amax((1, 2), keepdim=True) * 10 ** (-top_db / 10)).clamp(min=floor)
+    return power.clamp(min=floor).log_().mul_(10 / math.log(10))
 
 
 def dct_basis(outputs: int, inputs: int) -> Tensor:
@@ -69,15 +71,15 @@ class Filterbank(nn.Module):
 
     def __init__(self, weights: Tensor) -> None:
         super().__init__()
-        self.spans: dict[str, slice] = {}
+        self.spans: list[tuple[int, int]] = []
         for index, group in enumerate(weights.chunk(max(weights.numel() // _WEIGHTS_PER_GROUP, 1))):
             used = group.any(0).nonzero()[:, 0].tolist() or [0]
-            span = self.spans[f"group_{index}"] = slice(used[0], used[-1] + 1)
-            self.register_buffer(f"group_{index}", group[:, span].T.contiguous(), persistent=False)
+            self.spans.append((used[0], used[-1] + 1 - used[0]))
+            self.register_buffer(f"group_{index}", group.narrow(1, *self.spans[-1]).T.contiguous(), persistent=False)
 
     def forward(self, spectrum: Tensor) -> Tensor:
-        rows = spectrum.flatten(0, -2)
-        sums = [rows[:, span].mm(getattr(self, name).to(rows.dtype)) for name, span in self.spans.items()]
+        rows, groups = spectrum.flatten(0, -2), zip(self.spans, self._buffers.values(), strict=True)
+        sums = [rows.narrow(1, *span).mm(weights.type_as(rows)) for span, weights in groups if weights is not None]
         return (torch.cat(sums, dim=1) if len(sums) > 1 else sums[0]).unflatten(0, spectrum.shape[:-1])
 
 

@@ -3,30 +3,21 @@
 import math
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer, WaveformTransform
-from mejaj.featurizers.ops.filtering import fir, segments
-from mejaj.featurizers.ops.framing import Framing, even_slices
+from mejaj.featurizers.ops.filtering import fir
+from mejaj.featurizers.ops.framing import Framing
 from mejaj.featurizers.ops.masking import zero_padding
-from mejaj.featurizers.ops.spectrum import decibels, power_spectrum, squared_magnitude
-from mejaj.featurizers.ops.threads import map_on_cores
-from mejaj.featurizers.ops.tracing import ceil_div, on_host
+from mejaj.featurizers.ops.spectrum import decibels, power_spectrum
 from mejaj.featurizers.options import require_below_nyquist, require_choice, require_positive
+from mejaj.featurizers.spectral.wavelets import band_power, bells, gaussian
 
 _DEVIATIONS_PER_FRAME = 8
 _MEL_KNEE_HZ = 700
-_CACHED_TILE = 2**17
-_RUN = 16  # Segments that one core takes at a time.
-
-
-def _gaussian(squared_distances: Tensor) -> Tensor:
-    """`exp(-squared_distances)`, kept clear of the subnormal numbers that slow a CPU."""
-    return squared_distances.clamp(max=40).neg().exp()
 
 
 def _initial_bands(count: int, fmin: float, fmax: float, scale: str) -> tuple[Tensor, Tensor]:
@@ -98,7 +89,7 @@ class MorletFilterbank(AudioFeaturizer):
         self.columns = [f"morlet_{band}" for band in range(n_bands)]
 
         deviation = n_fft / _DEVIATIONS_PER_FRAME
-        window = _gaussian(((torch.arange(n_fft, dtype=torch.float64) - n_fft // 2) / deviation).square() / 2)
+        window = gaussian(((torch.arange(n_fft, dtype=torch.float64) - n_fft // 2) / deviation).square() / 2)
         self.register_buffer("window", (window / window.sum()).float(), persistent=False)
         self.window_bandwidth = sample_rate / (math.tau * deviation)
         self.narrowest, self.widest = math.sqrt(2) * self.window_bandwidth, sample_rate / 8
@@ -133,11 +124,6 @@ class MorletFilterbank(AudioFeaturizer):
         bandwidths = self.narrowest * (self.widest / self.narrowest) ** self.bandwidth_logits.to(dtype).sigmoid()
         return centres[:, None], bandwidths[:, None]
 
-    def _bells(self, centres: Tensor, widths: Tensor, size: int) -> Tensor:
-        """`exp(-((frequency - centre) / width)^2)` at every bin of a complex FFT, `[n_bands, size]`."""
-        turns = torch.arange(size, device=centres.device, dtype=centres.dtype) / size - centres / self.sample_rate
-        return _gaussian(((turns - turns.round()) * (self.sample_rate / widths)).square())
-
     def _smoothed(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The smoothed scalogram from one short-time Fourier transform, with no convolution.
 
@@ -149,52 +135,17 @@ class MorletFilterbank(AudioFeaturizer):
         centres, bandwidths = self._bands(waveforms.dtype)
         blur = (bandwidths.square() - self.window_bandwidth**2).sqrt()
         height = bandwidths / blur * (self.sample_rate / size / self.window_bandwidth / math.sqrt(math.pi))
-        bells = self._bells(centres, blur, size) * height
-        negative = nn.functional.pad(bells[:, size // 2 + 1 :].flip(1), (1, 1))
-        weights = (bells[:, : size // 2 + 1] + negative).T
+        gains = bells(centres / self.sample_rate, blur / self.sample_rate, size) * height
+        negative = nn.functional.pad(gains[:, size // 2 + 1 :].flip(1), (1, 1))
+        weights = (gains[:, : size // 2 + 1] + negative).T
         return self.framing.map(
             lambda signal: (power_spectrum(self.framing.cut(signal) * self.window) @ weights).mT, waveforms, lengths
         )
 
     def _sampled(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The power at the frames' centres, by overlap-save. Folding a spectrum keeps every hop-th sample."""
-        (batch, samples), hop = waveforms.shape, self.framing.hop
-        margin = math.ceil(3 * self.framing.size / 8 / hop)
-        size = 2 ** math.ceil(math.log2(8 * margin))
-        kept = size - 2 * margin
-        centres, bandwidths = self._bands(waveforms.dtype)
-        # Real products are vectorised better than complex ones, so each gain is there twice.
-        gains = self._bells(centres, math.sqrt(2) * bandwidths, size * hop).repeat_interleave(2, dim=1)
-        spectra = torch.fft.fft(segments(waveforms, 0, samples + 1, size * hop, margin * hop), norm="forward")
         frames = self.framing.count(lengths)
-
-        def transform(spectra: Tensor, gains: Tensor) -> Tensor:
-            """From `[..., segments, bins]` to the complex `[..., bands, segments, kept]`."""
-            bands = torch.view_as_real(spectra).flatten(-2)[..., None, :, :] * gains[:, None]
-            bands = bands.unflatten(-1, (hop, -1)).sum(-2) if hop > 1 else bands
-            bands = torch.fft.ifft(torch.view_as_complex(bands.unflatten(-1, (size, 2))), norm="forward")
-            return bands[..., margin:-margin]
-
-        if not on_host(waveforms) or gains.requires_grad or spectra.requires_grad:
-            power = squared_magnitude(transform(spectra, gains))
-        else:
-            # NumPy asks for huge pages, without which first touching this much memory takes a third of the time.
-            array = np.empty((batch, self.size, spectra.shape[1], kept), gains.numpy().dtype)
-            power = torch.from_numpy(array)
-
-            def fill(tile: tuple[int, slice]) -> None:
-                clip, span = tile
-                for bands in even_slices(self.size, max(_CACHED_TILE // (span.stop - span.start) // size // hop, 1)):
-                    # Only NumPy's absolute value of complex numbers is vectorised.
-                    np.square(
-                        np.abs(transform(spectra[clip, span], gains[bands]).numpy(), out=array[clip, bands, span]),
-                        out=array[clip, bands, span],
-                    )
-
-            counts = [ceil_div(count, kept) for count in frames.tolist()]
-            tiles = [(clip, span) for clip, count in enumerate(counts) for span in even_slices(count, _RUN)]
-            list(map_on_cores(fill, tiles) if len(tiles) > 1 else map(fill, tiles))
-        return zero_padding(power.flatten(2).narrow(2, 0, self.framing.width(samples)), frames, in_place=True), frames
+        centres, bandwidths = (hertz / self.sample_rate for hertz in self._bands(waveforms.dtype))
+        return band_power(waveforms, frames, self.framing, centres, bandwidths), frames
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         power, frames = (self._smoothed if self.smooth else self._sampled)(waveforms, lengths)
@@ -235,7 +186,7 @@ class MorletFilter(WaveformTransform):
         samples = torch.arange(taps, dtype=torch.float64) - taps // 2
         carrier_time = samples if time_unit == "samples" else samples / sample_rate
         envelope_time = samples / sample_rate if time_unit == "seconds" else samples
-        kernel = (math.tau * centre * carrier_time).cos() * _gaussian((envelope_time / width).square() / 2)
+        kernel = (math.tau * centre * carrier_time).cos() * gaussian((envelope_time / width).square() / 2)
         self.register_buffer("kernel", kernel.float(), persistent=False)
 
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,12 +19,14 @@ _MIXERS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64))
 
 def uniform(purpose: str, ends: tuple[float, float], seeds: Sequence[int]) -> list[float]:
     """One number between the ends for each seed. Draws for different purposes are independent under one seed."""
+    if ends[0] == ends[1]:
+        return [float(ends[0])] * len(seeds)
     return [random.Random(f"{purpose} {int(seed)}").uniform(*ends) for seed in seeds]
 
 
 def column(values: Sequence[float], device: torch.device, dtype: torch.dtype) -> Tensor:
     """One number for each clip as `[B, 1]`, sent to the device without waiting for it."""
-    return torch.tensor(values, dtype=dtype, device="cpu").to(device, non_blocking=True)[:, None]
+    return torch.tensor([[value] for value in values], dtype=dtype, device="cpu").to(device, non_blocking=True)
 
 
 def white_noise(purpose: str, seeds: Sequence[int], like: Tensor) -> Tensor:

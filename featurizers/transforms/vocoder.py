@@ -20,7 +20,6 @@ _CACHED_SPAN = 2**17
 _LARGEST_SPAN = 2**22
 _CACHED_GROUP = 200_000
 _LEAD = OVERLAP // 2 - 1
-_RESAMPLING_FFT = 4096
 # The low-pass edge of soxr's high quality, which librosa uses, as a share of the lower Nyquist frequency.
 _CUTOFF, _STEEPNESS = 0.957, 62
 # The polynomial between the middle two of four samples under a cubic B-spline, times 6; a row for each power.
@@ -92,7 +91,7 @@ def _stretch(waveforms: Tensor, lengths: Tensor, rates: Sequence[float], window:
 
         times = torch.arange(start - lead, end, device=device) * speeds
         used = times < frames
-        offsets = torch.arange(batch, device=device)[:, None] * (last - first) - first
+        offsets = torch.arange(-first, batch * (last - first) - first, last - first, device=device)[:, None]
         rows = (times.long().clamp_(max=available) + offsets).flatten()
         shape = batch, times.shape[1], -1
         share = times.frac().to(sizes.dtype).view(-1, 1)
@@ -102,7 +101,8 @@ def _stretch(waveforms: Tensor, lengths: Tensor, rates: Sequence[float], window:
         advances = angles.diff(dim=0).index_select(0, rows).view(shape)
         carried = angles.view(batch, last - first, -1)[:, :1] if carried is None else carried
         phases = _running_angle(torch.cat([carried, advances[:, :-1]], dim=1))
-        carried = phases[:, lead + stop - start - _LEAD, None] % math.tau
+        if stop < count:
+            carried = phases[:, lead + stop - start - _LEAD, None] % math.tau
 
         signal = synthesise(torch.complex(phases.cos() * magnitudes, phases.sin() * magnitudes), window, used)
         pieces.append(signal[:, lead * hop : (lead + stop - start) * hop])
@@ -119,31 +119,48 @@ class _Player(nn.Module):
     frequencies: Tensor
     boost: Tensor
     spline: Tensor
+    response: Tensor
+    places: Tensor
+    weights: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, slowest: float, fastest: float) -> None:
         super().__init__()
-        frequencies = torch.linspace(0, 1, _RESAMPLING_FFT // 2 + 1)
+        # The filter rings for longer at a higher speed.
+        frequencies = torch.linspace(0, 1, (2048 if fastest < 1.2 else 4096) // 2 + 1)
         self.register_buffer("frequencies", frequencies, persistent=False)
         self.register_buffer("boost", torch.sinc(frequencies / 4) ** -4 / 2, persistent=False)
-        self.register_buffer("spline", torch.tensor(_SPLINE) / 6, persistent=False)
+        self.register_buffer("spline", torch.tensor(_SPLINE)[..., None] / 6, persistent=False)
+        self.ready = _CACHED_SPAN if slowest == fastest else 0
+        """The samples whose taps are known beforehand, because all clips have one speed."""
+        taps = self._taps([fastest], 0, self.ready, -1, frequencies.dtype)
+        for name, tensor in zip(("response", "places", "weights"), taps, strict=True):
+            self.register_buffer(name, tensor, persistent=False)
+
+    def _taps(
+        self, speeds: Sequence[float], start: int, stop: int, first: int, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The filter's gains, and where and with what `[B, 4, n]` weights each sample reads the output from `first`."""
+        steps = column(speeds, self.spline.device, torch.float64)[:, None]
+        response = torch.erfc((self.frequencies * steps.clamp(min=1).to(dtype) - _CUTOFF) * _STEEPNESS) * self.boost
+        places = (torch.arange(start, stop, device=steps.device, dtype=steps.dtype) * (2 * steps)).sub_(2 * first + 1)
+        share = places.frac().to(dtype)
+        *lower, weights = self.spline.to(dtype)
+        for coefficients in reversed(lower):
+            weights = coefficients.addcmul(weights, share)
+        return response, places.long(), weights
 
     def forward(self, waveforms: Tensor, speeds: Sequence[float], count: int) -> Tensor:
         """The first `count` samples of each clip."""
-        device, dtype = waveforms.device, waveforms.dtype
-        steps = column(speeds, device, torch.float64)
-        past_cutoff = self.frequencies * steps.clamp(min=1).to(dtype) - _CUTOFF
-        response = (torch.erfc(past_cutoff * _STEEPNESS) * self.boost)[:, None]
         pieces = []
         for start, stop in _spans(count, 1, waveforms):
             first, last = int(start * min(speeds)) - 1, int(stop * max(speeds)) + 3
+            if stop <= self.ready and not start:
+                response, places, weights = self.response, self.places[..., :stop], self.weights[..., :stop]
+            else:
+                response, places, weights = self._taps(speeds, start, stop, first, waveforms.dtype)
             fine = convolve(waveforms, response, first, last, oversampling=2)
-            places = (torch.arange(start, stop, device=device, dtype=torch.float64) * (2 * steps)).sub_(2 * first + 1)
-            neighbours = fine.unfold(1, fine.shape[1] - 3, 1).gather(2, places.long()[:, None].expand(-1, 4, -1))
-            *lower, value = self.spline.to(dtype).expand(len(fine), -1, -1).bmm(neighbours).unbind(1)
-            share = places.frac_().to(dtype)
-            for coefficient in reversed(lower):
-                value = coefficient.addcmul(value, share)
-            pieces.append(value)
+            neighbours = fine.unfold(1, fine.shape[1] - 3, 1).gather(2, places.expand(len(fine), 4, -1))
+            pieces.append(neighbours.mul_(weights).sum(1))
         return _joined(pieces, 1)
 
 
@@ -195,7 +212,7 @@ class PitchShift(RandomTransform):
         super().__init__(sample_rate)
         self.semitones = checked_range("semitones", semitones, -24, 24)
         self.register_buffer("window", hann_window(n_fft), persistent=False)
-        self.player = _Player()
+        self.player = _Player(*(2 ** (end / 12) for end in self.semitones))
 
     def _shift(self, waveforms: Tensor, lengths: Tensor, rates: Sequence[float]) -> Tensor:
         stretched = _stretch(waveforms, lengths, rates, self.window)
