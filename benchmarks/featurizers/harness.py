@@ -17,9 +17,10 @@ from benchmarks.featurizers.workloads import SAMPLE_RATE, WORKLOADS
 
 CPU = torch.device("cpu")
 _COMPARED_CLIPS = 16
-_SECONDS_PER_TIMING = 0.6
+_ROUNDS = 3
 
 Batched = Callable[[Tensor, Tensor], Tensor]
+Timer = Callable[[], float]
 
 
 def relative_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -43,7 +44,7 @@ class Peer:
         tolerance: The largest `difference` that counts as equal. None records the difference without judging it.
         difference: Compares our output for one clip with the peer's output for that clip alone.
         target: The case's floor and goal are set against it (against the fastest, if several have this).
-        workloads: Those that it can run.
+        workloads: Those that it can run on a CPU.
     """
 
     name: str
@@ -60,7 +61,7 @@ class Peer:
 class Case:
     """One of our modules at `SAMPLE_RATE`, its peers, and the speed-ups it should reach on clips of mixed length.
 
-    On a single clip, short or long, it should be no slower than the fastest peer.
+    On a single clip, short or long, and on a GPU, it is set beside the fastest peer.
     """
 
     name: str
@@ -123,7 +124,7 @@ def _clock(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def _timed(work: Callable[[], object], device: torch.device) -> Callable[[], float]:
+def _timed(work: Callable[[], object], device: torch.device) -> Timer:
     def seconds() -> float:
         start = _clock(device)
         work()
@@ -132,16 +133,21 @@ def _timed(work: Callable[[], object], device: torch.device) -> Callable[[], flo
     return seconds
 
 
-def _best(seconds: Callable[[], float]) -> float:
-    """The shortest of at least three runs, the first of which also warms up."""
-    time.sleep(0.05)  # The previous contender's threads spin for a while before they sleep.
-    runs = [seconds()]
-    while len(runs) < 3 or sum(runs[1:]) < _SECONDS_PER_TIMING:
-        runs.append(seconds())
-    return min(runs)
+def _shortest(timers: dict[tuple[str, str], Timer], seconds: float) -> dict[tuple[str, str], float]:
+    """Each timer's shortest run. They take turns, so that a slow spell of the machine favours none."""
+    runs: dict[tuple[str, str], list[float]] = {key: [] for key in timers}
+    for _ in range(_ROUNDS):
+        for key, timer in timers.items():
+            time.sleep(min(seconds, 0.05))  # The previous contender's threads spin for a while before they sleep.
+            start, turn = time.perf_counter(), [timer()]
+            # A turn's first run finds the caches and the free memory cold, so more follow unless runs are long.
+            while time.perf_counter() - start < (seconds / _ROUNDS if len(turn) >= 3 else 2 * seconds):
+                turn.append(timer())
+            runs[key] += turn
+    return {key: min(times) for key, times in runs.items()}
 
 
-def _time_batched(function: Batched, batches: list[tuple[Tensor, Tensor]], backward: bool) -> dict[str, float]:
+def _batched_timers(function: Batched, batches: list[tuple[Tensor, Tensor]], backward: bool) -> dict[str, Timer]:
     device = batches[0][0].device
 
     def forward_pass() -> None:
@@ -153,66 +159,84 @@ def _time_batched(function: Batched, batches: list[tuple[Tensor, Tensor]], backw
         outputs = (function(waveforms.clone().requires_grad_(), lengths).sum() for waveforms, lengths in batches)
         return sum(_timed(output.backward, device)() for output in outputs)
 
-    times = {"seconds": _best(_timed(forward_pass, device))}
-    if backward and function(batches[0][0].clone().requires_grad_(), batches[0][1]).requires_grad:
-        times["backward_seconds"] = _best(backward_seconds)
-    return times
+    return {"seconds": _timed(forward_pass, device)} | ({"backward_seconds": backward_seconds} if backward else {})
+
+
+def attempt(function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
+    """A function's result, or its `error`: a missing peer or a full device should not end the other measurements."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"}
 
 
 @dataclass(frozen=True)
 class Bench:
-    """The conditions that every case runs under."""
+    """The conditions that every case runs under; see `suite.run`."""
 
     device: torch.device
     batch_size: int
-    backward: bool
+    seconds: float
+    as_on_gpu: bool
     workers: Workers
 
     def measure(self, case: Case, workload: str, clips: list[np.ndarray]) -> dict[str, Any]:
-        """Our times, each peer's times and difference, and the speed-up over the peer that sets the target."""
+        """Our times, each peer's times and difference, and the speed-ups over the peer that sets the target."""
         module = case.build().to(self.device).eval()
         batches = _batches(clips, self.batch_size, self.device)
         chosen = range(0, len(clips), max(len(clips) // _COMPARED_CLIPS, 1))
         with torch.inference_mode():
             rows = [row for batch in batches for row in zip(*module(*batch), strict=True)]
-        compared = [(clips[index], rows[index][0][..., : int(rows[index][1])].cpu().numpy()) for index in chosen]
+        compared = [(clips[index], rows[index][0][..., : int(rows[index][1])].cpu().numpy().copy()) for index in chosen]
         del rows
-        ours = _time_batched(lambda *batch: module(*batch)[0], batches, self.backward)
-        peers = [peer for peer in case.peers if workload in peer.workloads]
-        results = {peer.name: self._measure_peer(peer, clips, batches, compared) for peer in peers}
-        for result in results.values():
-            result["speedup"] = result["seconds"] / ours["seconds"]
-        rivals = [peer.name for peer in peers if peer.target or len(clips) == 1]
-        against = min(rivals, key=lambda name: results[name]["seconds"], default=None)
+        peers = [peer for peer in case.peers if (peer.batched if self.as_on_gpu else workload in peer.workloads)]
+        results = {peer.name: attempt(self._prepare, peer, clips, batches, compared) for peer in peers}
+        ours: dict[str, Any] = {"timers": _batched_timers(lambda *batch: module(*batch)[0], batches, self.as_on_gpu)}
+        contenders = {"mejaj": ours, **results}
+        timers = {
+            (name, key): timer for name, own in contenders.items() for key, timer in own.pop("timers", {}).items()
+        }
+        for (name, key), seconds in _shortest(timers, self.seconds).items():
+            contenders[name][key] = seconds
+            if name in results:
+                results[name][key.replace("seconds", "speedup")] = seconds / ours[key]
+        targeted = len(clips) > 1 and not self.as_on_gpu
+        rivals = [peer.name for peer in peers if "error" not in results[peer.name] and (peer.target or not targeted)]
         return {
             "clips": len(clips),
             "audio_seconds": sum(map(len, clips)) / SAMPLE_RATE,
             "ours": ours,
             "peers": results,
-            "against": against,
-            "speedup": results[against]["speedup"] if against else None,
+            "against": min(rivals, key=lambda name: results[name]["seconds"], default=None),
+            **{
+                ratio: min((results[name][ratio] for name in rivals), default=None)
+                for ratio in (key.replace("seconds", "speedup") for key in ours)
+            },
         }
 
-    def _measure_peer(
+    def _prepare(
         self,
         peer: Peer,
         clips: list[np.ndarray],
         batches: list[tuple[Tensor, Tensor]],
         compared: list[tuple[np.ndarray, np.ndarray]],
     ) -> dict[str, Any]:
+        """A peer's difference from our output, and its timers, which have run once."""
         function = peer.build(self.device) if peer.batched else peer.build()
 
         def alone(clip: np.ndarray) -> np.ndarray:
             if not peer.batched:
                 return function(clip)
-            with torch.inference_mode():
+            with torch.no_grad():
                 return function(*_batches([clip], 1, self.device)[0])[0].cpu().numpy()
 
         difference = float(np.max([peer.difference(ours, alone(clip)) for clip, ours in compared]))
         if peer.batched:
-            times = _time_batched(function, batches, self.backward)
+            timers = _batched_timers(function, batches, self.as_on_gpu)
         else:
             work = (lambda: self.workers.run(peer)) if len(clips) > 1 else (lambda: function(clips[0]))
-            times = {"seconds": _best(_timed(work, CPU))}
+            timers = {"seconds": _timed(work, CPU)}
+        for timer in timers.values():
+            timer()
         equal = None if peer.tolerance is None else difference <= peer.tolerance
-        return {**times, "difference": difference, "tolerance": peer.tolerance, "equal": equal}
+        return {"timers": timers, "difference": difference, "tolerance": peer.tolerance, "equal": equal}

@@ -92,16 +92,21 @@ def torchaudio_pitch(device: torch.device) -> Batched:
     return shift
 
 
+def _bells() -> np.ndarray:
+    """The weights `[bands, samples]` that smooth each band's power, over a whole number of hops."""
+    reach = (math.ceil(_MARGIN / _HOP) - 1) * _HOP
+    bells = np.exp(-(np.arange(-reach, reach) ** 2) / ((_MORLET_FFT / 8) ** 2 - _DEVIATIONS[:, None] ** 2))
+    return (bells / bells.sum(1, keepdims=True)).astype(np.float32)
+
+
 def _scalogram(transform: PerClip, smooth: bool) -> PerClip:
     """A scalogram from a peer's wavelet transform of one segment.
 
     Segments of one length let a peer keep its wavelets, and a long file fit in memory; both make it faster.
     """
     step = _SEGMENT - 2 * _MARGIN
-    reach = math.ceil(_MARGIN / _HOP) - 1
-    times = np.arange(-reach * _HOP, reach * _HOP)
-    bells = np.exp(-(times**2) / ((_MORLET_FFT / 8) ** 2 - _DEVIATIONS[:, None] ** 2))
-    bells = (bells / bells.sum(1, keepdims=True)).astype(np.float32).reshape(len(_CENTRES), -1, _HOP).transpose(0, 2, 1)
+    bells = _bells().reshape(len(_CENTRES), -1, _HOP).transpose(0, 2, 1)
+    reach = bells.shape[2] // 2
 
     def of_segment(segment: np.ndarray) -> np.ndarray:
         power = np.abs(transform(segment))
@@ -131,12 +136,20 @@ def ssqueezepy_scalogram(smooth: bool) -> PerClip:
     return _scalogram(lambda x: cwt(x / gain, wavelet, scales, padtype=None, nan_checks=False)[0][::-1], smooth)
 
 
-def ptwt_scalogram(smooth: bool) -> PerClip:
+def ptwt_scalogram(smooth: bool, device: torch.device) -> Batched:
     import ptwt
 
     wavelet = f"cmor2.0-{_CYCLES / (2 * math.pi):.8f}"
-    gains = np.sqrt(_DEVIATIONS)[:, None]
-    return _scalogram(lambda x: ptwt.cwt(torch.from_numpy(x), _DEVIATIONS, wavelet)[0].numpy() / gains, smooth)
+    gains = torch.tensor(1 / _DEVIATIONS, dtype=torch.float32, device=device)[:, None]
+    bells = torch.tensor(_bells(), device=device)[:, None]
+
+    def scalogram(waveforms: Tensor, _: Tensor) -> Tensor:
+        reach = bells.shape[2] // 2
+        padded = torch.nn.functional.pad(waveforms, (reach, reach) if smooth else (0, 1))
+        power = ptwt.cwt(padded, _DEVIATIONS, wavelet)[0].abs().square().float().transpose(0, 1) * gains
+        return torch.nn.functional.conv1d(power, bells, stride=_HOP, groups=len(bells)) if smooth else power
+
+    return scalogram
 
 
 def _librosa_peers(
@@ -174,7 +187,7 @@ def _scalogram_case(name: str, smooth: bool) -> Case:
     peers = [
         Peer("ssqueezepy", "ssqueezepy", partial(ssqueezepy_scalogram, smooth), tolerance=1e-3, workloads=timed),
         # ptwt differences a tabulated integral of the wavelet, which only approximates it.
-        Peer("ptwt", "ptwt", partial(ptwt_scalogram, smooth), tolerance=None, workloads=("1 s",)),
+        Peer("ptwt", "ptwt", partial(ptwt_scalogram, smooth), batched=True, tolerance=None, workloads=("1 s",)),
     ]
     return Case(name, module, peers, floor=2, goal=4)
 

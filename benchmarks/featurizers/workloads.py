@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import torch
 
 from mejaj.featurizers.ops.resampling import resample
@@ -16,6 +15,8 @@ _SUFFIXES = {".wav", ".flac", ".ogg", ".mp3"}
 
 def real_clips(folders: Sequence[Path], count: int) -> list[np.ndarray]:
     """Up to `count` recordings, spread evenly over the sorted files below the folders."""
+    import soundfile
+
     paths = sorted(path for folder in folders for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES)
     if not paths:
         raise SystemExit(f"There is no WAV, FLAC, Ogg or MP3 file in {', '.join(map(str, folders))}.")
