@@ -107,13 +107,14 @@ def band_power(waveforms: Tensor, frames: Tensor, framing: Framing, centres: Ten
     def spectra(waveforms: Tensor, start: int, stop: int) -> Tensor:
         return torch.fft.fft(segments(waveforms, start, stop, size * hop, margin * hop), norm="forward")
 
-    if not on_host(waveforms) or any(tensor.requires_grad for tensor in (waveforms, centres, bandwidths)):
+    both = torch.cat([centres, bandwidths], dim=1)
+    if not on_host(waveforms) or waveforms.requires_grad or both.requires_grad or both.isnan().any():
         gains = bells(centres, math.sqrt(2) * bandwidths, size * hop)[:, None]
         values = _every_hop(spectra(waveforms, 0, samples + 1)[:, None] * gains, hop)
         power = squared_magnitude(values[..., margin:-margin]).flatten(2)
         return zero_padding(power.narrow(2, 0, width), frames, in_place=True)
 
-    groups = _groups(tuple(map(tuple, torch.cat([centres, bandwidths], 1).tolist())), size * hop, hop, centres.dtype)
+    groups = _groups(tuple(map(tuple, both.tolist())), size * hop, hop, centres.dtype)
     # NumPy asks for huge pages, without which first touching this much memory takes as long as the work.
     power = torch.from_numpy(np.zeros((batch, len(centres), ceil_div(width, kept), kept), centres.numpy().dtype))
     counts = [ceil_div(count, kept) for count in frames.tolist()]

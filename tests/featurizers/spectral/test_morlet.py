@@ -6,6 +6,7 @@ from torch.func import functional_call
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers import MFCC, Concat, MorletFilter, MorletFilterbank
+from mejaj.featurizers.spectral import wavelets
 
 RATE = 16_000
 
@@ -42,6 +43,22 @@ def test_the_scalogram_equals_convolution_with_the_wavelets(speech, batch, optio
         expected = by_convolution(bank, clip.double().numpy())
         assert not ours[:, frames:].any()
         assert (np.abs(ours[:, :frames].detach().numpy() - expected).max(1) < tolerance * expected.max(1)).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_interpolated_bands_equal_the_whole_transform_for_any_parameters(monkeypatch, batch, seed):
+    generator, random = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
+    for name in ("_CACHED_CLIPS", "_CACHED_BANDS"):
+        monkeypatch.setattr(wavelets, name, int(random.integers(1, 30_000)))
+    options = {"n_fft": int(random.choice([32, 40, 400, 1024, 1100])), "hop_length": int(random.choice([1, 1, 1, 7]))}
+    bank = MorletFilterbank(sample_rate=RATE, n_bands=9, smooth=False, log=False, **options)
+    bank.centre_logits.data, bank.bandwidth_logits.data = 4 * torch.randn(2, 9, generator=generator)
+    waveforms, lengths = batch(
+        [torch.randn(size, generator=generator).double() for size in random.integers(1, 8000, 3)]
+    )
+    ours, _ = bank(waveforms, lengths)
+    whole, _ = bank(waveforms.requires_grad_(), lengths)  # Gradients select the plain transform.
+    assert ((ours - whole).abs() <= 1e-5 * whole.amax((0, 2), keepdim=True)).all()
 
 
 @pytest.mark.parametrize("smooth", [True, False])

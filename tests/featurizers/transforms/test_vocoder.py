@@ -39,6 +39,7 @@ def test_a_tone_shifted_past_the_nyquist_frequency_does_not_alias():
     [
         TimeStretch(sample_rate=RATE, rate=(0.3, 4), n_fft=256),
         PitchShift(sample_rate=RATE, semitones=(-9, 9), n_fft=256),
+        PitchShift(sample_rate=RATE, semitones=3, n_fft=256),
     ],
 )
 def test_the_size_of_a_span_does_not_matter(speech, batch, monkeypatch, transform):
