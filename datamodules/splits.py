@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from mejaj.core.corpora import CORPORA
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import SplitOptions
-from mejaj.datamodules.files.folders import SPLIT_NAMES
 from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.manifest.names import side_of
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,11 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def natural_units(corpus: Corpus) -> tuple[str | None, np.ndarray]:
     """What the rows are kept together by (speaker, group, song or None), and each row's unit."""
-    for name in ("speaker", "group", "song"):
+    if (speakers := corpus.names("speaker")) is not None and len(set(speakers) - {""}) > 1:
+        # Clips with no known speaker are not one person.
+        own = np.where(speakers == "", len(speakers) + np.arange(len(speakers)), _codes(speakers))
+        return "speaker", _joined(_codes(own), _digests(corpus))
+    for name in ("group", "song"):
         if (values := corpus.column(name)) is not None and len(set(values)) > 1:
             return name, _joined(_codes(values), _digests(corpus))
     if not corpus.spoken:
@@ -92,19 +96,41 @@ def set_aside(corpus: Corpus, fold: Fold, units: np.ndarray, share: float, seed:
     return fold.train[~held], fold.train[held]
 
 
-def _from_parts(parts: np.ndarray) -> list[Fold]:
-    return [Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part)) for part in np.unique(parts)]
+def _from_parts(parts: np.ndarray, rows: np.ndarray | None = None) -> list[Fold]:
+    """A fold for each part. `parts` is of `rows`, by default all."""
+    rows = np.arange(len(parts)) if rows is None else rows
+    return [Fold(rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
+
+
+def _sides(corpus: Corpus) -> np.ndarray:
+    """Each row's side by the data's own split: train, validation, test, or None."""
+    names = corpus.names("split")
+    sides = {name: side_of(name) for name in (() if names is None else set(names))}
+    return np.array([None] * len(corpus) if names is None else [sides[name] for name in names], dtype=object)
+
+
+def trainable_rows(corpus: Corpus, options: SplitOptions) -> np.ndarray:
+    """The rows that a model may learn from: unless a split is chosen, not those that the data marks as test."""
+    if options.split != "auto":
+        return np.arange(len(corpus))
+    if not len(rows := np.flatnonzero(_sides(corpus) != "test")):
+        raise DataError("The split column marks every row as test. To train on them all the same, add split=speaker.")
+    return rows
+
+
+def _by_sides(sides: np.ndarray, test: str) -> Fold:
+    validation = np.flatnonzero(sides == "validation") if test == "test" and "validation" in sides else None
+    return Fold(np.flatnonzero(sides != test), np.flatnonzero(sides == test), validation)
 
 
 def _given(corpus: Corpus) -> list[Fold]:
     if (names := corpus.column("split")) is not None:
-        sides = np.array([SPLIT_NAMES.get(name.lower(), name) for name in names])
-        if strange := sorted(set(sides) - set(SPLIT_NAMES.values())):
+        sides = _sides(corpus)
+        if strange := sorted({name for name, side in zip(names, sides, strict=True) if not side}):
             raise DataError(f"The split column holds {some(strange)}. Use train, validation and test.")
         test = "test" if "test" in sides else "validation"
-        validation = np.flatnonzero(sides == "validation") if test == "test" and "validation" in sides else None
         if "train" in sides and test in sides:
-            return [Fold(np.flatnonzero(sides != test), np.flatnonzero(sides == test), validation)]
+            return [_by_sides(sides, test)]
     elif (parts := corpus.column("fold")) is not None and len(set(parts)) > 1:
         return _from_parts(_codes([part.zfill(9) for part in parts]))
     raise DataError(
@@ -132,29 +158,39 @@ def _without_copies(corpus: Corpus, fold: Fold) -> Fold:
 
 def _overlap(corpus: Corpus, folds: list[Fold]) -> str:
     for name in ("speaker", "song"):
-        if (values := corpus.column(name)) is not None:
-            shared = any(set(values[fold.train]) & set(values[fold.test]) for fold in folds)
-            return f"{name}s shared" if shared else f"unheard {name}s"
+        if (values := corpus.names(name)) is not None:
+            if any(set(values[fold.train]) & set(values[fold.test]) - {""} for fold in folds):
+                return f"{name}s shared"
+            if "" not in values:
+                return f"unheard {name}s"
     return "speakers unknown"
 
 
 def _draw(corpus: Corpus, options: SplitOptions) -> Split:
     by, units = natural_units(corpus)
-    name, everything = options.split, np.arange(len(corpus))
+    name, rows, speakers = options.split, np.arange(len(corpus)), corpus.names("speaker")
+    if by == "speaker" and name not in ("random", "paper"):
+        # A clip with no known speaker may be of anyone, a test speaker too, so it stands on neither side.
+        rows = rows[speakers != ""]
+    if len(trainable := trainable_rows(corpus, options)) < len(corpus):
+        own = _by_sides(_sides(corpus), "test")
+        if by is None or (len(rows) == len(corpus) and not np.isin(units[own.train], units[own.test]).any()):
+            return Split(f"given split, {_overlap(corpus, [own])}", [_without_copies(corpus, own)], units)
     if name in ("given", "emobox"):
         folds = [_without_copies(corpus, fold) for fold in (_given if name == "given" else _emobox)(corpus)]
         return Split(f"{'given split' if name == 'given' else 'EmoBox folds'}, {_overlap(corpus, folds)}", folds, units)
     if name == "loso":
         if by != "speaker":
             raise DataError("split=loso needs two speakers or more. Name them with a speaker column or speaker=.")
-        return Split("leave one speaker out", _from_parts(units), units)
+        return Split("leave one speaker out", _from_parts(units[rows], rows), units)
     if name in ("random", "paper"):
         by, units = None, _digests(corpus)
     paper = options.paper if name == "paper" else None
     count = paper.folds if paper and paper.folds else options.folds
     share = paper and paper.test_share_of.get("+".join(str(item.corpus) for item in corpus.sources), paper.test_share)
     shares = [share, 1 - share] if share else [1 / count] * count
-    folds = _from_parts(assign(corpus, everything, units, shares, options.seed))
+    folds = _from_parts(assign(corpus, rows, units, shares, options.seed), rows)
+    folds = [replace(fold, train=np.intersect1d(fold.train, trainable)) for fold in folds]
     if name == "holdout" or share:
         folds = folds[:1]
     if by is None:
@@ -165,7 +201,7 @@ def _draw(corpus: Corpus, options: SplitOptions) -> Split:
 def _repeated(corpus: Corpus, options: SplitOptions) -> Split:
     """The folds of each repeat, drawn with a seed of its own. A split that is not drawn at random is made once."""
     first = _draw(corpus, options)
-    if options.repeats == 1 or options.split in ("given", "emobox", "loso", "holdout"):
+    if options.repeats == 1 or options.split in ("emobox", "loso", "holdout") or first.protocol.startswith("given"):
         return first
     draws = [
         _draw(corpus, options.model_copy(update={"seed": (options.seed + repeat) % 2**32}))

@@ -20,7 +20,7 @@ RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "bfi10-speech": ("bfi10-speech", "sspnet", {}),
     "speech": ("speech", "sspnet", {}),
     "text-given": ("text", "first-impressions", {"split": "given"}),
-    "text-videos": ("text", "first-impressions", {}),
+    "text-videos": ("text", "first-impressions", {"split": "speaker"}),
 }
 FOLDERS = {"sspnet": "sspnet", "first-impressions": "first_impressions_text"}
 KEPT = ("protocol", "clips", "scores", "intervals", "baseline", "per_label", "baseline_per_label", "agreement", "items")

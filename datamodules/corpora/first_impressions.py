@@ -6,7 +6,8 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.spreadsheets import numbers, read_table
+from mejaj.datamodules.files.cells import numbers
+from mejaj.datamodules.files.spreadsheets import read_table
 
 _PARTS = ("training", "validation", "test")
 _COLUMNS = ("clip", "transcript", *TRAITS)

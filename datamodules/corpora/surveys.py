@@ -27,13 +27,20 @@ def _tables(place: Path) -> list[Path]:
     return named + sorted(file for file in files if file.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"})
 
 
+def _worded(table: pd.DataFrame) -> pd.DataFrame:
+    """A table whose columns are named by their questions, where a survey tool has numbered them like `Q1`."""
+    wording = table.attrs.get("wording", {})
+    uses = Counter([*wording.values(), *table])
+    return table.rename(columns={name: words for name, words in wording.items() if uses[words] == 1})
+
+
 def _sheets(places: Sequence[Path], catalogue: Catalogue) -> list[Sheet]:
     """Fill the catalogue, and give the tables of answers."""
     paths = list(dict.fromkeys(path for place in places for path in _tables(place)))
     for folder in [place for place in places if place.is_dir()] or dict.fromkeys(place.parent for place in places):
         catalogue.add_files(folder, audio_files(folder))
     answers = []
-    for path, table in ((path, read_table(path)) for path in paths):
+    for path, table in ((path, _worded(read_table(path))) for path in paths):
         described = find_column(table, ALIASES["audio"]) or find_column(table, ["genre", "pam"])
         if "pam" in table:  # What `mejaj survey` wrote: its I and E are classes, not listeners.
             continue

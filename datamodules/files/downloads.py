@@ -62,6 +62,15 @@ def _download(archive: Archive, file: Path) -> None:
         raise DataError(f"{archive.url} has the checksum {found}, not {archive.md5}. Run the command again to retry.")
 
 
+def unpack(file: Path, folder: Path) -> None:
+    """Unpack a zip file that is within the limits. Nothing is written outside the folder."""
+    with zipfile.ZipFile(file) as packed:
+        entries = packed.infolist()
+        check_archive(sum(entry.file_size for entry in entries), len(entries), file)
+        # It drops ".." and absolute paths from names, makes no link, and stops at an entry's stated size.
+        packed.extractall(folder)
+
+
 def fetch(name: str, archive: Archive) -> Path:
     """The folder of an unpacked archive, which is downloaded once."""
     folder = cache_folder() / "corpora" / name
@@ -70,10 +79,7 @@ def fetch(name: str, archive: Archive) -> Path:
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             _download(archive, file)
-            with new_folder(folder) as partial, zipfile.ZipFile(file) as packed:
-                entries = packed.infolist()
-                check_archive(sum(entry.file_size for entry in entries), len(entries), file)
-                # It drops ".." and absolute paths from names, makes no link, and stops at an entry's stated size.
-                packed.extractall(partial)
+            with new_folder(folder) as partial:
+                unpack(file, partial)
             file.unlink()
     return folder

@@ -1,105 +1,87 @@
-"""Rows from `datasets` objects, in memory, in a Parquet file or on the Hub."""
+"""Rows from a data set on the Hugging Face Hub."""
 
-import io
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
+import shutil
+from pathlib import Path, PurePosixPath
 
 import datasets
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import xxhash
-from pyarrow import parquet
+from datasets.data_files import DataFilesDict
+from datasets.exceptions import DatasetNotFoundError
+from filelock import FileLock
 
 from mejaj.core.errors import DataError
-from mejaj.core.files import cache_folder, new_file
-from mejaj.datamodules.files.limits import check_cells
-from mejaj.datamodules.files.spreadsheets import tidy
-
-_ROWS_AT_ONCE = 64
-
-
-def embedded_folder() -> Path:
-    """Where audio that was held in a table is kept."""
-    return cache_folder() / "audio"
+from mejaj.core.files import cache_folder, new_folder
+from mejaj.datamodules.features.cache import key_of
+from mejaj.datamodules.files.arrow import read_dataset
+from mejaj.datamodules.files.cells import refuse_rows
+from mejaj.datamodules.files.downloads import unpack
+from mejaj.datamodules.files.folders import file_rows, read_metadata
+from mejaj.datamodules.manifest.names import side_of
 
 
-def audio_path(audio: Any) -> Any:
-    """The path of an audio cell. Audio that is held in the table is written to the cache, to be read like any file."""
-    if not isinstance(audio, dict):
-        return audio
-    content = audio.get("bytes")
-    if audio.get("array") is not None and audio.get("sampling_rate"):
-        from scipy.io import wavfile
-
-        samples = np.asarray(audio["array"], dtype=np.float32)
-        buffer = io.BytesIO()
-        # Channels may come first or last; there are fewer of them than samples.
-        wavfile.write(buffer, int(audio["sampling_rate"]), samples.T if len(samples) < samples.shape[-1] else samples)
-        content = buffer.getvalue()
-    if content is None:
-        return audio.get("path")
-    path = embedded_folder() / xxhash.xxh3_128_hexdigest(content) / (Path(audio.get("path") or "").name or "clip")
-    if not path.is_file():
-        with new_file(path) as partial:
-            partial.write_bytes(content)
-    return os.fspath(path)
+def _places(files: DataFilesDict) -> dict[str, PurePosixPath]:
+    """Each file's path from the folder above all of them. An archive stands for a folder of its name."""
+    urls = {url: url.replace("\\", "/") for own in files.values() for url in own}
+    shared = os.path.commonprefix(list(urls.values())).rfind("/") + 1  # noqa: RUF071
+    places = {url: PurePosixPath(name[shared:]) for url, name in urls.items()}
+    if any(".." in place.parts or place.is_absolute() for place in places.values()):
+        raise ValueError("it names files outside itself")
+    return {url: place.with_suffix("") if url.lower().endswith(".zip") else place for url, place in places.items()}
 
 
-def _named(value: Any, feature: Any) -> Any:
-    """A `ClassLabel`'s names in place of its numbers."""
-    if isinstance(feature, datasets.ClassLabel):
-        return None if value is None or value < 0 else feature.int2str(value)
-    if isinstance(value, list):
-        return [_named(item, getattr(feature, "feature", None)) for item in value]
-    return audio_path(value)
+def _copy(files: DataFilesDict) -> Path:
+    """A folder in the cache with a data set's files, unpacked. Each revision is copied once."""
+    folder = cache_folder() / "hub" / key_of(*([own, own.origin_metadata] for own in files.values()))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            places = _places(files)
+            downloaded = datasets.DownloadManager(record_checksums=False).download(list(places))
+            with new_folder(folder) as partial:
+                for (url, place), file in zip(places.items(), downloaded, strict=True):
+                    if url.lower().endswith(".zip"):
+                        unpack(Path(file), partial / place)
+                    else:
+                        (partial / place).parent.mkdir(parents=True, exist_ok=True)
+                        shutil.copyfile(file, partial / place)
+    return folder
 
 
-def _rows(batches: Iterable[pa.Table | pa.RecordBatch], features: datasets.Features) -> Iterator[dict[str, Any]]:
-    """Rows from Arrow, which hands over audio undecoded and a few rows at a time."""
-    for batch in batches:
-        for row in batch.to_pylist():
-            yield {column: _named(value, features[column]) for column, value in row.items()}
+def _audio_folder(files: DataFilesDict, name: str) -> tuple[pd.DataFrame, Path]:
+    """The rows of a data set of audio files. `datasets` would need torchcodec for them, although it decodes nothing."""
+    folder = _copy(files).absolute()
+    if (rows := read_metadata(folder)) is None:
+        rows = file_rows(folder)
+        parents = rows["audio"].map(lambda path: Path(path).parent.name)
+        if parents.nunique() > 1 and not any(map(side_of, set(parents))):
+            rows["label"] = parents
+    paths = rows["audio"].map(lambda path: Path(os.path.normpath(path)))
+    refuse_rows(name, ~paths.map(lambda path: path.is_relative_to(folder)), "the file is outside the data set.")
+    if len(files) > 1:
+        places = _places(files)
+        splits = {folder / places[url]: str(split) for split, own in files.items() for url in own}
+        rows["split"] = [next((splits[at] for at in (path, *path.parents) if at in splits), None) for path in paths]
+    return rows, folder
 
 
-def _table(rows: Iterable[dict[str, Any]], name: object) -> pd.DataFrame:
-    table = pd.DataFrame(list(rows), dtype=object)
-    return tidy(table.set_axis(range(1, len(table) + 1)), name)
-
-
-def read_dataset(data: datasets.Dataset | datasets.DatasetDict, name: str) -> pd.DataFrame:
-    """A data set's rows. The names of several splits become the `split` column."""
-    parts = data if isinstance(data, datasets.DatasetDict) else {"": data}
-    check_cells(sum(map(len, parts.values())), sum(len(part) * part.num_columns for part in parts.values()), name)
-    rows = (
-        row | {"split": str(split)} if len(parts) > 1 else row
-        for split, part in parts.items()
-        for row in _rows(part.with_format("arrow").iter(_ROWS_AT_ONCE), part.features)
-    )
-    return _table(rows, name)
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    """A Parquet file's rows. One that `datasets` wrote may hold the audio itself, and names for numbered classes."""
+def read_hub(repository: str) -> tuple[pd.DataFrame, Path]:
+    """The rows of `ORG/NAME` or `ORG/NAME:CONFIG`, and the folder that their paths start from."""
+    name, (path, _, config) = f"hf:{repository}", repository.partition(":")
     try:
-        with parquet.ParquetFile(path) as file:
-            check_cells(file.metadata.num_rows, file.metadata.num_rows * len(file.schema_arrow), path)
-            features = datasets.Features.from_arrow_schema(file.schema_arrow)
-            return _table(_rows(file.iter_batches(_ROWS_AT_ONCE), features), path)
-    except pa.ArrowException as error:
-        raise DataError(f"{path} cannot be read as a Parquet table ({error}). Save it again.") from None
-
-
-def read_hub(repository: str) -> pd.DataFrame:
-    """The rows of `ORG/NAME` or `ORG/NAME:CONFIG`."""
-    path, _, config = repository.partition(":")
-    try:
-        data = datasets.load_dataset(path, config or None)
+        builder = datasets.load_dataset_builder(path, config or None)
+        if builder.name == "audiofolder" and builder.config.data_files:
+            return _audio_folder(builder.config.data_files, name)
+        builder.download_and_prepare()
+        data = builder.as_dataset()
+    except DataError:
+        raise
+    except DatasetNotFoundError as error:
+        step = "Check the name. For a private or gated data set, run `hf auth login`."
+        raise DataError(f"{name} was not found: {error}\n{step}") from error
+    except ConnectionError as error:
+        raise DataError(f"{name} could not be reached: {error}\nCheck the connection.") from error
     except Exception as error:
-        raise DataError(
-            f"hf:{repository} could not be loaded: {error}\n"
-            "Check the name and the connection. For a private or gated data set, run `hf auth login`."
-        ) from error
-    return read_dataset(data, f"hf:{repository}")
+        # `datasets` wraps what went wrong in an error that says only that something did.
+        raise DataError(f"{name} could not be loaded: {error.__cause__ or error}") from error
+    return read_dataset(data, name), Path.cwd()

@@ -22,16 +22,21 @@ def check_rate(rate: int, name: object) -> None:
         raise AudioError(f"{name} has a sample rate of {rate} Hz. Rates from {RATES[0]} to {RATES[-1]} Hz are read.")
 
 
+def too_many_cells(name: object) -> DataError:
+    """The error for a table that is too large."""
+    return DataError(f"{name} is past the limit of {MOST_ROWS:,} rows and {MOST_CELLS:,} cells. {_SMALLER}")
+
+
 def check_cells(rows: int, cells: int, name: object) -> None:
     """Raise if a table is too large. The empty cells within it count."""
     if rows > MOST_ROWS or cells > MOST_CELLS:
-        raise DataError(f"{name} is past the limit of {MOST_ROWS:,} rows and {MOST_CELLS:,} cells. {_SMALLER}")
+        raise too_many_cells(name)
 
 
-def check_table_file(path: Path) -> None:
+def check_table_file(path: Path, workbook: bool) -> None:
     """Raise if a workbook or a text table is too large, before it is parsed."""
-    size, workbook = path.stat().st_size, path.suffix.lower() == ".xlsx"
-    if workbook and size <= MOST_TABLE_BYTES:
+    size = path.stat().st_size
+    if workbook and size <= MOST_TABLE_BYTES and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as packed:
             size = sum(entry.file_size for entry in packed.infolist())
     if size > MOST_TABLE_BYTES:

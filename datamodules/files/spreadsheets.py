@@ -1,95 +1,47 @@
-"""Tables as people save them: CSV, TSV, xlsx and JSON Lines."""
+"""The one reader of tables as people save them: CSV, TSV, workbooks and JSON Lines."""
 
 import csv
-import io
-import itertools
 import json
 import re
 import zipfile
 from collections import Counter
-from contextlib import closing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import python_calamine as calamine
 
-from mejaj.core.errors import DataError, some
+from mejaj.core.errors import DataError
 from mejaj.core.files import read_text
 from mejaj.core.task import canonical
-from mejaj.datamodules.files.limits import check_cells, check_table_file
+from mejaj.datamodules.files.cells import cell, numbers
+from mejaj.datamodules.files.delimited import delimited_rows
+from mejaj.datamodules.files.limits import check_cells, check_table_file, too_many_cells
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_RECORDS = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, *_RECORDS)
 
 UNNAMED = "(first column)"
 """The name of a first column that has none but holds more than row numbers."""
 
-_Lines = list[tuple[int, list[Any]]]
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?")
+_Rows = Sequence[Sequence[Any]]
 
 
-def cell(value: Any) -> Any:
-    """A cell as text without outer spaces, or None if it is empty. Lists and records stay as they are."""
-    if not isinstance(value, str):
-        if isinstance(value, list | np.ndarray):
-            return list(value)
-        if isinstance(value, dict):
-            return value
-        if pd.isna(value):
-            return None
-        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return str(value).strip().strip("\u200b\ufeff") or None
-
-
-def numbers(column: pd.Series) -> pd.Series:
-    """A column of cells as floats, with NaN for what is not a finite number.
-
-    A comma is a decimal mark. Beside numbers with a decimal point, `1,234` could be either, and is not a number.
-    """
-    text = column.astype("string").str.normalize("NFKC").str.replace("\u2212", "-")
-    if text.str.contains(".", regex=False).any():
-        text = text.mask(text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").fillna(False))
-    text = text.str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
-
-
-def refuse_rows(name: str, bad: pd.Series, problem: str) -> None:
-    """Raise if any row is marked, naming the rows."""
-    if bad.any():
-        raise DataError(f"{name}, row {some(list(bad.index[bad]))}: {problem}")
-
-
-def _delimited(path: Path) -> _Lines:
-    text = read_text(path)
-    if declared := re.match(r"sep=(.)\n", text):
-        text, delimiter = "\n" + text[declared.end() :], declared[1]
-    else:
-        # The true delimiter splits most lines, the header among them, into the same number of cells.
-        def agreement(delimiter: str) -> tuple[int, int]:
-            rows = itertools.islice(csv.reader(io.StringIO(text), delimiter=delimiter), 200)
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-            return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-        delimiter = max("\t;|,", key=agreement)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    return [(reader.line_num, row) for row in reader]
-
-
-def _workbook(path: Path) -> dict[str, _Lines]:
-    import openpyxl
-
-    sheets = {}
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # The size that a file states is often wrong.
-            lines, width = [], 0
-            for number, row in enumerate(sheet.values, 1):
-                if used := next((place for place in range(len(row), 0, -1) if row[place - 1] is not None), 0):
-                    lines.append((number, list(row[:used])))
-                    width = max(width, used)
-                check_cells(number, used and number * width, path)
-            if width > 1 and len(lines) > 1:
-                sheets[sheet.title] = lines
-    return sheets
+def _workbook(path: Path) -> dict[str, _Rows]:
+    """The sheets that hold a table, without the hidden ones if any other does."""
+    sheets: dict[str, _Rows] = {}
+    with path.open("rb") as file, calamine.load_workbook(file) as book:
+        shown = {about.name for about in book.sheets_metadata if about.visible == calamine.SheetVisibleEnum.Visible}
+        for name in book.sheet_names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            if sheet.end and sheet.width > 1 and sheet.height > 1:
+                check_cells(sheet.end[0] + 1, (sheet.end[0] + 1) * (sheet.end[1] + 1), path)
+                rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                sheets[name] = [[v.value if isinstance(v, calamine.CellError) else v for v in row] for row in rows]
+    return {name: rows for name, rows in sheets.items() if name in shown} or sheets
 
 
 def _records(path: Path) -> pd.DataFrame:
@@ -97,53 +49,85 @@ def _records(path: Path) -> pd.DataFrame:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             try:
-                records[number] = dict(json.loads(line))
-            except (ValueError, TypeError):
+                records[number] = {**json.loads(line)}
+                if "\\ud" in line.lower():
+                    json.dumps(records[number], ensure_ascii=False).encode()  # Half a surrogate pair raises.
+            except (ValueError, TypeError, RecursionError):
                 raise DataError(f"{path}, line {number} is not one JSON object. Write one object a line.") from None
     check_cells(len(records), len(records) * len({key for record in records.values() for key in record}), path)
-    return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
+    return tidy(pd.DataFrame(list(records.values()), index=list(records), dtype=object), path)
 
 
-def _below_header(lines: _Lines, path: Path) -> pd.DataFrame:
-    """The rows below the first line that is as full as a typical one, so that titles above the header are passed."""
-    filled = [(number, cells) for number, row in lines if any(cells := [cell(value) for value in row])]
-    if not filled:
-        return pd.DataFrame()
-    counts = [sum(value is not None for value in cells) for _, cells in filled]
-    indented = all(cells[0] is None for _, cells in filled[len(filled) // 2 :])
+def _check_names(names: Sequence[str], rows: int, name: object) -> None:
+    if not (names and rows):
+        raise DataError(f"{name} has no rows. It needs a header and one row for each clip.")
+    if twice := [column for column, count in Counter(map(canonical, names)).items() if count > 1]:
+        raise DataError(f"{name} has more than one column named '{twice[0]}'. Rename one.")
+
+
+def _header_place(filled: list[list[Any]]) -> int:
+    """The first row that is as full as a typical one, so that titles above the header are passed."""
+    counts = [len(cells) - cells.count(None) for cells in filled]
+    indented = all(cells[0] is None for cells in filled[len(filled) // 2 :])
     typical = sorted(counts)[len(counts) // 2]
     # pandas and R leave the first name out, above the row numbers.
-    first = next(
-        place for place, (_, cells) in enumerate(filled) if counts[place] + (cells[0] is None) >= typical + indented
-    )
-    header = filled[first][1]
-    rows = {number: cells for number, cells in filled[first + 1 :] if cells != header}
+    full = (place for place, cells in enumerate(filled) if counts[place] + (cells[0] is None) >= typical + indented)
+    return next(full, 0)
+
+
+def _qualtrics_rows(below: list[list[Any]]) -> int:
+    """How many rows Qualtrics has put below the header: one of the questions' wording, and one of import ids."""
+    ids = [any(str(text).startswith('{"ImportId"') for text in cells) for cells in below[:2]]
+    worded = any(re.fullmatch(r"Response ?ID|Start ?Date", str(text)) for cells in below[:1] for text in cells)
+    return ids.index(True) + 1 if any(ids) else int(worded)
+
+
+def _is_total(rows: list[list[Any]]) -> bool:
+    """Whether the last row is named like a total, and holds the sum or the mean of a column."""
+    *above, last = rows
+    if not above or not _TOTAL.fullmatch(canonical(next(filter(None, last)))):
+        return False
+    for place, total in enumerate(numbers(pd.Series(last, dtype=object))):
+        values = numbers(pd.Series([row[place] for row in above if place < len(row)], dtype=object))
+        if values.any() and min(abs(values.sum() - total), abs(values.mean() - total)) < 0.051:
+            return True
+    return False
+
+
+def _below_header(lines: _Rows, path: Path) -> pd.DataFrame:
+    filled = {number: cells for number, row in enumerate(lines, 1) if any(cells := list(map(cell, row)))}
+    places, body = list(filled), list(filled.values())
+    first = _header_place(body) if body else 0
+    header, extra = body[first] if body else [None], _qualtrics_rows(body[first + 1 : first + 3])
+    rows = {number: filled[number] for number in places[first + 1 + extra :] if filled[number] != header}
+    if rows and ("".join(filter(None, body[-1])) == "```" or _is_total(list(rows.values()))):
+        rows.popitem()
     for number, cells in rows.items():
-        if any(cells[len(header) :]):
+        if len(cells) > len(header) and any(cells[len(header) :]):
             raise DataError(
                 f"{path}, row {number} has more cells than the header. Quote cells that hold the delimiter."
             )
     if header[0] is None and not all(str(cells[0] or 0).isdecimal() for cells in rows.values()):
         header = [UNNAMED, *header[1:]]
-    named = [place for place, name in enumerate(header) if name]
+    named = {place: name for place, name in enumerate(header) if name}
     check_cells(len(rows), len(rows) * len(named), path)
-    body = [[cells[place] if place < len(cells) else None for place in named] for cells in rows.values()]
-    table = pd.DataFrame(body, index=list(rows), columns=[header[place] for place in named], dtype=object)
-    table.attrs["header_row"] = filled[first][0]
+    _check_names(list(named.values()), len(rows), path)
+    columns = {
+        name: [row[place] if place < len(row) else None for row in rows.values()] for place, name in named.items()
+    }
+    table = pd.DataFrame(columns, index=list(rows), dtype=object)
+    table.attrs["header_row"] = places[first]
+    if extra:
+        table.attrs["wording"] = {name: text for name, text in zip(header, body[first + 1], strict=False) if text}
     return table
 
 
 def tidy(table: pd.DataFrame, name: object) -> pd.DataFrame:
     """A table whose cells went through `cell`, with distinct column names."""
-    if table.empty:
-        raise DataError(f"{name} has no rows. It needs a header and one row for each clip.")
-    names = [str(column).strip() for column in table.columns]
-    if twice := [column for column, count in Counter(map(canonical, names)).items() if count > 1]:
-        raise DataError(f"{name} has more than one column named '{twice[0]}'. Rename one.")
-    cells = {new: [cell(value) for value in table[old].tolist()] for new, old in zip(names, table.columns, strict=True)}
-    tidied = pd.DataFrame(cells, index=table.index, dtype=object)
-    tidied.attrs = table.attrs
-    return tidied
+    names = [str(cell(column)) for column in table.columns]
+    _check_names(names, len(table), name)
+    cells = {new: list(map(cell, table[old].tolist())) for new, old in zip(names, table.columns, strict=True)}
+    return pd.DataFrame(cells, index=table.index, dtype=object)
 
 
 def read_tables(path: Path) -> dict[str, pd.DataFrame]:
@@ -151,21 +135,24 @@ def read_tables(path: Path) -> dict[str, pd.DataFrame]:
     suffix = path.suffix.lower()
     try:
         if path.is_file():
-            check_table_file(path)
-        if suffix in (".jsonl", ".ndjson"):
-            tables = {"": _records(path)}
-        else:
-            sheets = _workbook(path) if suffix == ".xlsx" else {"": _delimited(path)}
-            tables = {name: _below_header(lines, path) for name, lines in (sheets or {"": []}).items()}
+            check_table_file(path, suffix in _WORKBOOKS)
+        if suffix in _RECORDS:
+            return {"": _records(path)}
+        sheets = _workbook(path) if suffix in _WORKBOOKS else {"": delimited_rows(read_text(path), path)}
     except DataError:
         raise
-    except (ValueError, KeyError, OSError, csv.Error, zipfile.BadZipFile) as error:
+    except (ValueError, OSError, csv.Error, zipfile.BadZipFile, calamine.CalamineError) as error:
+        if "limit exceeded" in str(error):
+            raise too_many_cells(path) from None
         raise DataError(f"{path} cannot be read as a {suffix} table ({error}). Save it again.") from None
-    return {name: tidy(table, path) for name, table in tables.items()}
+    return {name: _below_header(lines, path) for name, lines in (sheets or {"": []}).items()}
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """A table of text cells, indexed by the row numbers that the user sees."""
+    """A table of text cells, indexed by the row numbers that the user sees.
+
+    Its `attrs` hold the `header_row`, and each column's `wording` if a survey tool wrote it in a second header.
+    """
     tables = read_tables(path)
     if len(tables) > 1:
         raise DataError(f"{path} has tables on several sheets ({', '.join(tables)}). Save the one to use on its own.")

@@ -1,7 +1,8 @@
 """From a source's own columns to the standard ones: id, audio, text, speaker, group, start, end, channel and split."""
 
-import re
+import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -9,139 +10,213 @@ import pandas as pd
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.hub import audio_path, embedded_folder
-from mejaj.datamodules.files.spreadsheets import numbers, refuse_rows
-from mejaj.datamodules.manifest.names import ALIASES, find_column, locate, rated_traits
-from mejaj.datamodules.manifest.sources import Source
+from mejaj.datamodules.files.arrow import audio_path, embedded_folder
+from mejaj.datamodules.files.cells import cell, refuse_rows
+from mejaj.datamodules.files.paths import as_written, find_audio
+from mejaj.datamodules.manifest.exports import Labelled
+from mejaj.datamodules.manifest.layout import FOLDER_RULES, check_class_folders, folder_names, pattern_names
+from mejaj.datamodules.manifest.names import ALIASES, DIMENSIONS, find_column, find_columns, is_nobody, side_of
+from mejaj.datamodules.manifest.parts import channels, part_times, refuse_repeats
+from mejaj.datamodules.manifest.sources import EXPORTS, Source
+from mejaj.datamodules.manifest.times import time_columns
+
+_PART = ("start", "end", "channel")
+_FOR_SPLITS = ("fold", "song")
+_USUAL_LABELS = [{name: ALIASES.get(name, (name,)) for name in names} for names in (("label",), TRAITS, DIMENSIONS)]
 
 
-def _require(source: Source, names: Iterable[str], what: str, key: str) -> str:
-    if column := find_column(source.rows, names):
+@dataclass(frozen=True)
+class Reading:
+    """A source's rows under the standard column names, and how they were read."""
+
+    table: Labelled
+    rows: pd.DataFrame
+    origins: dict[str, str]
+    """Where each standard column came from, in words."""
+    unused: list[str]
+
+    def lines(self) -> list[str]:
+        """What a run prints before it starts."""
+        origins = [f"{role}: {origin}" for role, origin in self.origins.items()]
+        unused = [f"  columns not used: {some(self.unused, 12)}"] if self.unused else []
+        return [f"Read {len(self.rows)} rows of {self.table.name}", *(f"  {line}" for line in origins), *unused]
+
+
+def _named(source: Source, name: str, key: str) -> str:
+    if column := find_column(source.rows, [name]):
         return column
-    raise DataError(
+    raise _lacks(source, f"column '{name}'", key)
+
+
+def _lacks(source: Source, what: str, key: str) -> DataError:
+    return DataError(
         f"{source.name} has no {what}. Its columns are {some(list(source.rows), 30)}. Name one with {key}=COLUMN."
     )
 
 
-def _label_columns(source: Source, options: DataOptions, targets: Iterable[str]) -> dict[str, str]:
-    """The source's label columns and their standard names."""
-    if options.label:
-        found = [_require(source, [name], f"column '{name}'", "label") for name in options.label]
-        return dict(zip(found, options.label, strict=True))
-    if known := {column: name for name in targets if (column := find_column(source.rows, [name]))}:
-        return known
-    if rated := rated_traits(source.rows):
-        return {trait: trait for trait in rated}
-    traits = {column: trait for trait in TRAITS if (column := find_column(source.rows, [trait]))}
-    if traits and not find_column(source.rows, ALIASES["label"]):
-        return traits
-    return {_require(source, ALIASES["label"], "label column", "label"): "label"}
-
-
-def _speakers(source: Source, rule: str, paths: pd.Series) -> pd.Series:
-    if column := find_column(source.rows, [rule]):
-        return source.rows[column]
-    if rule == "folder":
-        return paths.map(lambda path: Path(path).parent.name)
-    if "(" not in rule:
-        raise DataError(
-            f"{source.name} has no column '{rule}'. Give speaker= one of its columns ({some(list(source.rows), 30)}), "
-            r"'folder', or a pattern with a group, such as 'speaker=^(\w+?)_'."
-        )
-    try:
-        pattern = re.compile(rule)
-    except re.error as error:
-        raise DataError(f"speaker={rule} is not a valid pattern: {error}.") from None
-    names = [Path(path).name for path in paths]
-    if unmatched := [name for name in names if not pattern.search(name)]:
-        raise DataError(f"speaker={rule} does not match {some(unmatched, 5)}. Change the pattern or the names.")
-    matches = [pattern.search(name) for name in names]
-    return pd.Series([match[min(pattern.groups, 1)] for match in matches if match], paths.index, dtype=object)
-
-
-def _segments(name: str, rows: pd.DataFrame) -> None:
-    for column in {"start", "end", "channel"} & set(rows):
-        values = numbers(rows[column])
-        unit = "a channel's number, from 0" if column == "channel" else "a number of seconds"
-        fraction = (values % 1 != 0) & (column == "channel")
-        refuse_rows(name, rows[column].notna() & (~(values >= 0) | fraction), f"{column} must be {unit}.")
-        rows[column] = values
-    if "end" in rows:
-        refuse_rows(
-            name, rows["end"] <= (rows["start"].fillna(0) if "start" in rows else 0), "end must be after start."
-        )
-
-
-def _input_column(source: Source, options: DataOptions, prefer_text: bool) -> dict[str, str]:
-    """The column that the model reads, and whether that is `audio` or `text`."""
+def _input_column(source: Source, options: DataOptions, prefer_text: bool) -> tuple[str, str]:
+    """Whether the model reads `audio` or `text`, and from which column."""
     if options.audio:
-        return {_require(source, [options.audio], f"column '{options.audio}'", "audio"): "audio"}
-    text = (
-        _require(source, [options.text], f"column '{options.text}'", "text")
-        if options.text
-        else find_column(source.rows, ALIASES["text"])
-    )
-    if text and (prefer_text or not find_column(source.rows, ALIASES["audio"])):
-        return {text: "text"}
-    missing, key = ("text or audio paths", "text") if prefer_text else ("audio paths", "audio")
-    return {_require(source, ALIASES["audio"], f"column of {missing}", key): "audio"}
+        return "audio", _named(source, options.audio, "audio")
+    audio = find_column(source.rows, ALIASES["audio"])
+    text = _named(source, options.text, "text") if options.text else find_column(source.rows, ALIASES["text"])
+    if text and (prefer_text or not audio):
+        return "text", text
+    if audio:
+        return "audio", audio
+    raise _lacks(source, f"column of {'text or ' * prefer_text}audio paths", "text" if prefer_text else "audio")
 
 
-def _paths(source: Source, cells: pd.Series) -> list[str]:
+def _paths(source: Source, cells: pd.Series, root: str | None) -> pd.Series:
     refuse_rows(source.name, cells.isna(), "audio is empty. Fill it in, or delete the row.")
     written = cells.map(audio_path)
     refuse_rows(source.name, ~written.map(lambda path: isinstance(path, str)), "audio is neither a path nor audio.")
-    return [locate(source.folder, path) for path in written]
+    names, folder = written.tolist(), Path(root) if root else None
+    found = find_audio(names, source.folder, folder)
+    for row, name, files in zip(cells.index, names, found, strict=True):
+        if len(files) > 1:
+            raise DataError(
+                f"{source.name}, row {row}: '{name}' may be any of {some(files, 3)}. Write it with its folder and its "
+                "ending, or give the folder of the right ones with audio_root=."
+            )
+    base = folder or source.folder
+    paths = [files[0] if files else as_written(base, name) for name, files in zip(names, found, strict=True)]
+    return pd.Series(paths, cells.index, dtype=object, name="audio")
 
 
-def standardize(
-    source: Source, options: DataOptions, targets: Iterable[str], prefer_text: bool
-) -> tuple[pd.DataFrame, list[str]]:
-    """The source's rows under the standard column names, and the names of its label columns."""
-    names = {column: name for name, aliases in ALIASES.items() if (column := find_column(source.rows, aliases))}
-    chosen = _input_column(source, options, prefer_text)
-    labels = _label_columns(source, options, targets)
-    rows = source.rows.rename(columns=names)
-    for column, name in (chosen | labels).items():
-        rows[name] = source.rows[column]
-    if rated := [name for column, name in labels.items() if column in rated_traits(source.rows)]:
-        # Raters may leave a trait unanswered. Such a clip has no target, and is no mistake in the table.
-        rows = rows.dropna(subset=rated)
-        if rows.empty:
-            raise DataError(f"No clip of {source.name} has a score for every trait. Choose fewer with label=.")
-        for column, name in labels.items():
-            if options.task == "multilabel" and f"{column}_high" in rows:
-                rows[name] = rows[f"{column}_high"]
-    for name in labels.values():
+def _folder_rule(source: Source, options: DataOptions) -> str | None:
+    """`folder` or `top_folder`, if `label=` says so and no column has that name."""
+    rule = options.label[0] if options.label else ""
+    return rule if rule in FOLDER_RULES and not find_column(source.rows, [rule]) else None
+
+
+def _labelled(source: Source, options: DataOptions, targets: Iterable[str]) -> Labelled:
+    """The source's rows, with a plain label in each cell of its label columns."""
+    rows = source.rows
+    if rule := _folder_rule(source, options):
+        paths = _paths(source, rows[_input_column(source, options, False)[1]], None)
+        names = folder_names(rule, paths, source.folder)
+        return Labelled(source.name, rows.assign(label=names), {"label": "label"}, chosen=True)
+    named = {_named(source, name, "label"): name for name in options.label or ()} or {
+        column: name for name, column in find_columns(rows, {name: [name] for name in targets}).items()
+    }
+    if not named and rows.attrs.get("class_folders"):
+        check_class_folders(rows, source.folder)
+    found = next(filter(None, (find_columns(rows, names) for names in _USUAL_LABELS)), {})
+    table = Labelled(source.name, rows, named or {column: name for name, column in found.items()}, bool(named))
+    for convert in EXPORTS:
+        table = convert(table, options)
+    if not table.labels:
+        lacking = _lacks(source, "label column", "label")
+        raise DataError(f"{lacking} If the folders that hold the files are the classes, add label=folder.")
+    return table
+
+
+def _standard_columns(table: Labelled, taken: Iterable[str]) -> dict[str, str]:
+    """The column of each standard name. One that has another job is not also, say, the speaker's."""
+    free = [column for column in table.rows if column not in taken or column in ALIASES]
+    found = find_columns(free, {name: aliases for name, aliases in ALIASES.items() if name not in ("start", "end")})
+    if found.get("split", "split").lower() != "split" and not any(map(side_of, table.rows[found["split"]].map(str))):
+        del found["split"]
+    return found
+
+
+def _speakers(source: Source, rule: str, paths: pd.Series) -> tuple[pd.Series, str]:
+    """The speakers by a rule that names no column, and the rule in words."""
+    if rule in FOLDER_RULES:
+        return folder_names(rule, paths, source.folder), FOLDER_RULES[rule]
+    if "(" not in rule:
+        raise DataError(
+            f"{source.name} has no column '{rule}'. Give speaker= one of its columns ({some(list(source.rows), 30)}), "
+            r"'folder', 'top_folder', or a pattern with a group, such as 'speaker=^(\w+?)_'."
+        )
+    return pattern_names(rule, paths), f"{rule} in the file names"
+
+
+def _known(name: str, speakers: pd.Series) -> pd.Series:
+    """Speakers, with None for `Unknown` and its like."""
+    names = speakers.map(cell)
+    refuse_rows(name, names.map(lambda value: isinstance(value, list | dict)), "speaker must be one name.")
+    return names.astype(object).where(names.isin([own for own in set(names.dropna()) if not is_nobody(own)]), None)
+
+
+def _add_parts(rows: pd.DataFrame, source: Source, table: Labelled, options: DataOptions) -> dict[str, str]:
+    """Put each row's `start`, `end` and `channel` in place, and give the columns that they came from."""
+    keys = {key: value for key in ("start", "end", "duration") if (value := getattr(options, key, None))}
+    columns = {}
+    if "none" not in keys.values():
+        chosen = {key: _named(source, value, key) for key, value in keys.items()}
+        columns = time_columns(table.rows.drop(columns=list(table.labels)), source.name, chosen)
+    if (times := part_times(table.rows, source.name, columns, rows["audio"])) is None:
+        columns = {}
+    elif columns:
+        for own in set(columns.values()) & set(rows):
+            del rows[own]
+        rows[list(times)] = times
+    column = find_column(table.rows, ["channel"])
+    if column and (values := channels(table.rows[column], source.name, rows["audio"])) is not None:
+        rows["channel"], columns["channel"] = values, column
+    return columns
+
+
+def _relative(paths: Iterable[str], folder: Path) -> list[str]:
+    embedded, own = (os.path.join(place, "") for place in (embedded_folder(), folder))  # noqa: PTH118
+    names = (Path(path).name if path.startswith(embedded) else path.removeprefix(own) for path in paths)
+    return [name.replace(os.sep, "/") for name in names]
+
+
+def _add_ids(rows: pd.DataFrame, name: str, own_names: list[str]) -> None:
+    if "id" not in rows:
+        rows["id"] = own_names
+        return
+    rows["id"] = rows["id"].map(cell).map(str, na_action="ignore")
+    refuse_rows(name, rows["id"].isna(), "id is empty. Fill it in, or remove the column.")
+    twice = rows[["id", "split"] if "split" in rows else ["id"]].map(str).duplicated(keep=False)
+    refuse_rows(name, twice, "the id is not unique. If it names speakers, rename the column to speaker.")
+
+
+def standardize(source: Source, options: DataOptions, targets: Iterable[str], prefer_text: bool) -> Reading:
+    """Find the job of each of a source's columns."""
+    kind, column = _input_column(source, options, prefer_text)
+    table = _labelled(source, options, targets)
+    standard = _standard_columns(table, [column, *table.labels])
+    if speaker := options.speaker and find_column(table.rows, [options.speaker]):
+        standard["speaker"] = speaker
+    used = {kind: column, **{name: own for own, name in table.labels.items()}}
+    renamed = {own: name for name, own in standard.items() if own != speaker and name not in table.rows}
+    replaced = [column, *_PART, *(() if table.chosen else table.labels)]
+    rows = table.rows.drop(columns=replaced, errors="ignore").rename(columns=renamed)
+    used |= {name: standard[name] for name in ("speaker", "group", "split", "id") if name in standard}
+    for name, own in used.items():
+        rows[name] = table.rows[own]
+    for name in table.labels.values():
         refuse_rows(source.name, rows[name].isna(), f"{name} is empty. Fill it in, or delete the row.")
 
-    if "audio" in chosen.values():
-        rows["audio"] = _paths(source, rows["audio"])
-        own_names = [_relative(path, source.folder) for path in rows["audio"]]
+    if kind == "audio":
+        rows["audio"] = _paths(source, rows["audio"], None)
+        own_names = _relative(rows["audio"], source.folder)
+        used |= _add_parts(rows, source, table, options)
     else:
-        own_names = [f"row {row}" for row in rows.index]
-        if "audio" in rows and all(isinstance(name, str) for name in rows["audio"]):
-            own_names = list(rows["audio"])
-        rows = rows.drop(columns=["audio", "start", "end", "channel"], errors="ignore")
-    if options.speaker and (source.corpus is None or find_column(source.rows, [options.speaker])):
-        rows["speaker"] = _speakers(source, options.speaker, rows.get("audio", pd.Series(own_names, rows.index)))
-    for name in {"speaker", "group"} & set(rows):
-        if rows[name].isna().all():
-            del rows[name]
+        files = [name for name in rows.pop("audio") if isinstance(name, str)] if "audio" in rows else []
+        own_names = files if len(files) == len(rows) else [f"row {row}" for row in rows.index]
+    origins = {name: f"column '{own}'" for name, own in used.items()}
+    if source.corpus or source.rows.attrs.get("class_folders"):
+        given = "given by the corpus" if source.corpus else "the folders' names"
+        origins = {name: given for name in used if name not in (kind, "id")}
+    if rule := _folder_rule(source, options):
+        origins["label"] = FOLDER_RULES[rule]
+    if options.speaker and not speaker and source.corpus is None:
+        paths = rows.get("audio", pd.Series(own_names, rows.index))
+        rows["speaker"], origins["speaker"] = _speakers(source, options.speaker, paths)
     if "speaker" in rows:
-        refuse_rows(source.name, rows["speaker"].isna(), "speaker is empty. Fill it in, or delete the row.")
-    _segments(source.name, rows)
+        rows["speaker"] = _known(source.name, rows["speaker"])
+    for name in ("speaker", "group"):
+        if name in rows and rows[name].isna().all():
+            del rows[name], origins[name]
+    origins.setdefault("speaker", "not named")
 
-    if "id" in rows:
-        refuse_rows(source.name, rows["id"].isna(), "id is empty. Fill it in, or remove the column.")
-        twice = rows.duplicated(["id", "split"] if "split" in rows else "id", keep=False)
-        refuse_rows(source.name, twice, "the id is not unique. If it names speakers, rename the column to speaker.")
-    else:
-        rows["id"] = own_names
-    return rows, list(labels.values())
-
-
-def _relative(path: str, folder: Path) -> str:
-    if Path(path).is_relative_to(embedded_folder()):
-        return Path(path).name
-    return (Path(path).relative_to(folder) if Path(path).is_relative_to(folder) else Path(path)).as_posix()
+    unused = [] if source.corpus else [own for own in table.rows if own not in (*used.values(), *_FOR_SPLITS)]
+    if kind == "audio":
+        refuse_repeats(rows, source.name, table.labels.values(), unused)
+    _add_ids(rows, source.name, own_names)
+    return Reading(table, rows, origins, unused)

@@ -63,16 +63,19 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
     """Describe the usable clips, and list the others."""
     if not len(corpus):
         raise DataError(f"None of the clips can be used:\n{some(faults, 20, chr(10))}")
-    task, speakers = corpus.task, corpus.column("speaker")
+    task, speakers = corpus.task, corpus.names("speaker")
     targets = np.eye(len(task.labels))[corpus.targets] if task.kind == "classes" else corpus.targets
     labels, confounded = {}, {}
     for label, values in zip(task.labels, targets.T, strict=True):
         if task.kind == "regression":
             labels[label] = f"{values.min():.3g} to {values.max():.3g}, mean {values.mean():.3g}"
         else:
-            heard = "" if speakers is None else f", {len(set(speakers[values > 0]))} speaker(s)"
+            heard = "" if speakers is None else f", {len(set(speakers[values > 0]) - {''})} speaker(s)"
             labels[label] = f"{int(values.sum())} clips{heard}"
-        if speakers is not None and (share := _explained(values, speakers)) > _CONFOUNDED:
+        if (
+            speakers is not None
+            and (share := _explained(values[speakers != ""], speakers[speakers != ""])) > _CONFOUNDED
+        ):
             confounded[label] = share
     copies = defaultdict(list)
     for name, scan in zip(corpus.ids, corpus.scans, strict=True):
@@ -84,7 +87,7 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
     return Inspection(
         clips=len(corpus),
         hours=sum(scan.seconds for scan in corpus.scans) / 3600 if corpus.spoken else 0.0,
-        speakers=None if speakers is None else len(set(speakers)),
+        speakers=None if speakers is None else len(set(speakers) - {""}),
         task=task.kind,
         labels=labels,
         duplicates=[ids for ids in copies.values() if len(ids) > 1],

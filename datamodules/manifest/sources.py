@@ -1,6 +1,7 @@
 """From what a user gives as DATA to rows, before their columns are interpreted."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,12 +13,15 @@ import pandas as pd
 from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder
-from mejaj.datamodules.corpora.surveys import read_surveys
-from mejaj.datamodules.files.folders import file_rows, read_class_folders
-from mejaj.datamodules.files.hub import read_dataset, read_hub, read_parquet
+from mejaj.datamodules.files.arrow import read_dataset, read_parquet
+from mejaj.datamodules.files.folders import file_rows, read_folder
+from mejaj.datamodules.files.hub import read_hub
 from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.manifest.exports import annotated_rows
+from mejaj.datamodules.ratings.rated import rated_rows
 
-_SURVEY = "survey:"
+EXPORTS = (rated_rows, annotated_rows)
+"""Each turns the table of one kind of program into plain rows and labels, and leaves any other table as it is."""
 
 
 @dataclass(frozen=True)
@@ -40,19 +44,19 @@ def _absolute(path: str) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
-def _surveys(paths: str) -> Source:
-    """One survey's table or folder, or several with `|` between them."""
+def _pooled(name: str, paths: str) -> Source:
+    """A corpus that is read from several files and folders at once, which have `|` between them."""
     if not paths:
-        raise DataError("Give the survey's place: survey:PATH, a table of answers or a folder of tables and audio.")
+        raise DataError(f"Give the place of its files: {name}:PATH.")
     places = [_absolute(path) for path in ([paths] if _absolute(paths).exists() else paths.split("|"))]
     folder = places[0] if places[0].is_dir() else places[0].parent
-    return Source("survey", read_surveys(places), folder, _SURVEY + "|".join(map(str, places)), corpus="survey")
+    return Source(name, CORPORA[name].rows(places), folder, f"{name}:{'|'.join(map(str, places))}", corpus=name)
 
 
 def _known_corpus(name: str, path: str) -> Source:
-    if name == "survey":
-        return _surveys(path)
     corpus = CORPORA[name]
+    if corpus.pooled:
+        return _pooled(name, path)
     if path:
         folder = _absolute(path)
     elif name == "synthetic":
@@ -79,13 +83,13 @@ def read_source(data: Data) -> Source:
     text = os.fspath(data)
     prefix, colon, rest = text.partition(":")
     if isinstance(data, str) and prefix == "hf" and colon:
-        return Source(rest, read_hub(rest), Path.cwd(), text)
+        return Source(rest, *read_hub(rest), text)
     path = Path(text).expanduser()
     if isinstance(data, str) and (colon or not path.exists()) and is_corpus(prefix.lower()):
         return _known_corpus(prefix.lower(), rest)
     whole = _absolute(text)
     if path.is_dir():
-        return Source(whole.name, read_class_folders(path), whole, os.fspath(whole))
+        return Source(whole.name, read_folder(whole), whole, os.fspath(whole))
     if not path.exists():
         raise DataError(
             f"{text} does not exist. Give a folder of class folders, a table, hf:ORG/NAME, "
@@ -101,10 +105,15 @@ def read_source(data: Data) -> Source:
 
 
 def read_sources(data: Sequence[Data]) -> list[Source]:
-    """Read each DATA argument. Surveys are pooled first, since their classes are cut at percentiles of them all."""
-    surveys = [item for item in data if isinstance(item, str) and item.lower().startswith(_SURVEY)]
-    pooled = [_surveys("|".join(item[len(_SURVEY) :] for item in surveys))] if surveys else []
-    return pooled + [read_source(item) for item in data if not isinstance(item, str) or item not in surveys]
+    """Read each DATA argument. Those of one pooled corpus become one source."""
+    pools, others = defaultdict(list), []
+    for item in data:
+        name, _, path = item.partition(":") if isinstance(item, str) else ("", "", "")
+        if path and name.lower() in CORPORA and CORPORA[name.lower()].pooled:
+            pools[name.lower()].append(path)
+        else:
+            others.append(item)
+    return [*(_pooled(name, "|".join(paths)) for name, paths in pools.items()), *map(read_source, others)]
 
 
 def read_unlabelled(data: Data) -> Source:

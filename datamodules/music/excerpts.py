@@ -13,8 +13,9 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import canonical
+from mejaj.datamodules.files.paths import find_audio
 from mejaj.datamodules.files.walking import is_audio_name
-from mejaj.datamodules.manifest.names import ALIASES, find_column, locate
+from mejaj.datamodules.manifest.names import ALIASES, find_column
 
 EXCERPT_NAMES = ("excerpt", "excerptid", "song", "songid", "track", "title", "name", "id")
 SURVEY_NAMES = ("survey", "surveyid", "form")
@@ -75,10 +76,11 @@ class Catalogue:
         """Add a table of `excerpt`, `audio`, `genre` and `survey`, which needs one of the first two."""
         columns = [find_column(table, names) for names in (EXCERPT_NAMES, ALIASES["audio"], ["genre"], SURVEY_NAMES)]
         excerpt: Excerpt | None
-        for number, row in table.iterrows():
+        written = table[columns[1]].fillna("").map(str) if columns[1] else [""] * len(table)
+        for (number, row), files in zip(table.iterrows(), find_audio(list(written), path.parent), strict=True):
             name, audio, genre, survey = (row[column] if column and pd.notna(row[column]) else "" for column in columns)
-            if audio and Path(file := locate(path.parent, audio)).is_file():
-                excerpt = self._add(os.fspath(Path(file).absolute()), audio.replace("\\", "/"))
+            if len(files) == 1:
+                excerpt = self._add(files[0], audio.replace("\\", "/"))
             elif not (excerpt := self.find(audio or name, survey)):
                 raise DataError(
                     f"{path}, row {number}: the excerpt '{audio or name}' has no audio. Add its file, or give its "

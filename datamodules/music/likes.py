@@ -11,14 +11,14 @@ import pandas as pd
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import canonical
-from mejaj.datamodules.manifest.names import find_column
+from mejaj.datamodules.files.cells import parse_number
+from mejaj.datamodules.manifest.names import LISTENERS, PARTICIPANTS, find_column, is_remarks
 from mejaj.datamodules.music.excerpts import SURVEY_NAMES, Catalogue, loose
 
 _TYPES = {"introvert": r"^i$|intro[vw]er", "extravert": r"^e$|e(x|ks)tr[ao][vw]er"}
-_LISTENERS = [name + end for name in ("listener", "participant", "respondent", "subject", "") for end in ("id", "")]
-_YES = re.compile(r"1([.,]0+)?|x|y|yes|true|[✓✔☑]|checked|(yes,? )?(i )?liked?( it| this.*)?")
+_YES = re.compile(r"x|y|yes|true|[✓✔☑]|checked|(yes,? )?(i )?liked?( it| this.*)?")
 _NO = re.compile(
-    r"0([.,]0+)?|n|no|false|unchecked|(no,? )?(i )?(dis|do ?n[o'\u2019]t |did ?n[o'\u2019]t |not )liked?( it| this.*)?"
+    r"n|no|false|unchecked|(no,? )?(i )?(dis|do ?n[o'\u2019]t |did ?n[o'\u2019]t |not )liked?( it| this.*)?"
 )
 _NOTHING = re.compile(r"none( of .*)?|nothing|n/?a|-*")
 _ASKS_FOR_LIKES = re.compile(r"\blik|enjoy|excerpt|song|track|piece|fragment|sample|clip")
@@ -43,6 +43,8 @@ def _personality(answer: object) -> str | None:
 
 def _flag(answer: object) -> bool | None:
     text = canonical(str(answer))
+    if (number := parse_number(text)) is not None:
+        return {0.0: False, 1.0: True}.get(number)
     return True if _YES.fullmatch(text) else False if _NO.fullmatch(text) else None
 
 
@@ -50,6 +52,7 @@ def personality_column(table: pd.DataFrame, path: Path) -> str | None:
     """The column in which most rows say introvert or extravert."""
     shares = {name: table[name].dropna().map(_personality).notna().sum() / len(table) for name in table}
     found = [name for name, share in shares.items() if share >= 0.5]
+    found = [name for name in found if not is_remarks(name)] or found
     if len(found) > 1:
         raise DataError(f"{path} has introverts and extraverts in several columns: {some(found)}. Keep one.")
     return found[0] if found else None
@@ -60,8 +63,12 @@ class Sheet:
 
     def __init__(self, table: pd.DataFrame, path: Path, personality: str, catalogue: Catalogue) -> None:
         self.table, self.path, self.personality, self.catalogue = table, path, personality, catalogue
-        self.listener, self.survey = find_column(table, filter(None, _LISTENERS)), find_column(table, SURVEY_NAMES)
-        self.others = [name for name in table if name not in (personality, self.listener, self.survey)]
+        self.listener, self.survey = (
+            find_column(table, (*LISTENERS, *PARTICIPANTS, "id")),
+            find_column(table, SURVEY_NAMES),
+        )
+        taken = (personality, self.listener, self.survey)
+        self.others = [name for name in table if name not in taken and not self._holds_remarks(name)]
         self.ticks = {name: excerpt for name in self.others if (excerpt := self._named_in(name))}
         self.lists = [] if self.ticks else self._list_columns()
         liked = (name for name in self.others if re.match(r"(did you |do you )?(lik|enjoy)", canonical(name)))
@@ -71,18 +78,31 @@ class Sheet:
             self._check_other_ticks()
 
     def _named_in(self, heading: str) -> str | None:
-        """The excerpt that a heading is, ends with in brackets, or names in a question such as `Do you like song 3?`"""
+        """The excerpt that a heading is, ends with after a dash or in brackets, or asks about: `Do you like 3?`"""
         words = heading.rstrip("?").split()
-        inside = re.findall(r"\[(.+)\]$", heading)
+        inside = re.findall(r"\[(.+)\]$", heading) or heading.split(" - ", 1)[1:]
         asked = [" ".join(words[start:]) for start in range(1, len(words))] if "lik" in canonical(heading) else []
         return next((name for name in (heading, *(inside or asked)) if name in self.catalogue), None)
 
+    def _holds_remarks(self, column: str) -> bool:
+        """Free text, which may mention excerpts. `Which did you like? (Note: tick any)` is told by its answers."""
+        if not is_remarks(column) or column in self.catalogue or (self._named_in(column) and self._holds_flags(column)):
+            return False
+        return (
+            not re.search(r"\blik|enjoy", canonical(column)) or "why" in canonical(column) or self._known(column) <= 0.5
+        )
+
+    def _known(self, column: str) -> float:
+        """The share of a column's names that are excerpts."""
+        found = [name in self.catalogue for answer in self.table[column].dropna() for name in self._items(answer)]
+        return sum(found) / max(len(found), 1)
+
     def _holds_flags(self, column: str) -> bool:
-        return all(_flag(answer) is not None for answer in self.table[column].dropna().unique().tolist())
+        return all(_flag(answer) is not None for answer in set(map(str, self.table[column].dropna())))
 
     def _items(self, answer: Any) -> Iterator[str]:
         """The names in a list of ticked boxes. Google Sheets joins them with commas, which a name may hold too."""
-        for text in map(str, answer) if isinstance(answer, list) else re.split(r"[;|\n]", answer or ""):
+        for text in map(str, answer) if isinstance(answer, list) else re.split(r"[;|\n]", str(answer or "")):
             parts = text.split(",")
             while parts:
                 counts = range(min(len(parts), _MOST_COMMAS + 1), 1, -1)
@@ -93,12 +113,7 @@ class Sheet:
 
     def _list_columns(self) -> list[str]:
         """Other columns may name excerpts by chance, as a difficulty of 3 does, so the heading decides first."""
-
-        def known(column: str) -> float:
-            found = [name in self.catalogue for answer in self.table[column].dropna() for name in self._items(answer)]
-            return sum(found) / max(len(found), 1)
-
-        shares = {name: known(name) for name in self.others}
+        shares = {name: self._known(name) for name in self.others}
         asking = [name for name in self.others if _ASKS_FOR_LIKES.search(canonical(name))]
         found = [name for name in asking if shares[name]] or [name for name in shares if shares[name] > 0.5]
         against = [name for name in found if re.search(r"dislik|(not|n't) (lik|enjoy)", canonical(name))]
@@ -151,8 +166,9 @@ class Sheet:
             row = dict(zip(self.table, cells, strict=True))
             if self.survey and row[self.survey] is None:
                 raise DataError(f"{self.path}, row {number}: {self.survey} is empty. Fill it in.")
-            survey = row[self.survey] if self.survey else self.path.stem
-            key = (canonical(survey), canonical(row[self.listener])) if self.listener and row[self.listener] else number
+            survey = str(row[self.survey]) if self.survey else self.path.stem
+            who = self.listener and row[self.listener]
+            key = (canonical(survey), canonical(str(who))) if who else number
             if (said := row[self.personality]) is None and key not in found:
                 unsaid.append(number)
                 continue

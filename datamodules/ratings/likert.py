@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterable
 
 from mejaj.core.task import canonical
+from mejaj.datamodules.files.cells import is_missing
 from mejaj.datamodules.ratings.questionnaire import Questionnaire
 
-_MISSING = {
-    *("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "#null!", "missing", "skipped", "no answer"),
-    *("not applicable", "prefer not to say", "prefer not to answer", "don't know", "i don't know"),
+_NO_ANSWER = {
+    *("skipped", "no answer", "not applicable", "prefer not to say", "prefer not to answer"),
+    *("don't know", "i don't know"),
 }
 _SIDES = {"agree": 1, "accurate": 1, "disagree": -1, "inaccurate": -1}
 _STRENGTHS = {
@@ -67,7 +68,7 @@ def answer_values(cells: Iterable[str], key: Questionnaire) -> dict[str, float]:
     used = {abs(_strength(text) or 0) for text in texts.values()}
     values = {}
     for cell, text in texts.items():
-        if canonical(cell) in own or text in _MISSING:
+        if canonical(cell) in own or text in _NO_ANSWER or is_missing(text):
             values[cell] = own.get(canonical(cell), math.nan)
         elif len(text) < 200 and (value := _value(text, key, used)) in range(key.scale[0], key.scale[1] + 1):
             values[cell] = float(value or 0)

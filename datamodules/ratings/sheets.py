@@ -1,5 +1,6 @@
 """Rating sheets, wide or long, from one rater or many."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,23 +8,22 @@ from pathlib import Path
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
+from mejaj.datamodules.files.cells import numbers
 from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_tables
-from mejaj.datamodules.manifest.names import ALIASES, find_column, unify
+from mejaj.datamodules.manifest.names import ALIASES, LISTENERS, VOICES, find_column, find_columns, is_remarks, unify
+from mejaj.datamodules.manifest.times import checked_times, time_columns
 from mejaj.datamodules.ratings.item_names import match_items
 from mejaj.datamodules.ratings.likert import answer_values
 from mejaj.datamodules.ratings.questionnaire import Questionnaire
 
 CLIP = ("clip", "clipid", "clipname", "stimulus", "recording", "sample", *ALIASES["audio"], "target", "id")
-_RATER = tuple(
-    name + ending
-    for name in ("rater", "listener", "judge", "assessor", "annotator", "coder", "worker", "participant", "respondent")
-    for ending in ("", "id", "name")
-)
 _ITEM = ("item", "itemid", "itemnumber", "question", "questionid", "variable")
 _ANSWER = ("answer", "response", "rating", "value", "score")
 # Other columns may describe the rater, as a survey tool's e-mail and IP addresses do, and are never passed on.
 _ABOUT_CLIP = {
-    **{name: ALIASES[name] for name in ("speaker", "group", "language", "split", "start", "end", "channel", "text")},
+    "speaker": VOICES,
+    **{name: (name,) for name in ("group", "language", "split", "channel")},
+    "text": ALIASES["text"],
     "label": ("label", "emotion", "class"),
     "audio": tuple(name for name in ALIASES["audio"] if name != "clip"),
 }
@@ -61,10 +61,24 @@ class Sheet:
         return self.table[column].map(str)
 
 
-def _without_qualtrics_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Qualtrics follows its header with the questions' wording and with their import ids."""
-    marked = [any(str(cell).startswith('{"ImportId"') for cell in row) for row in table.iloc[:2].to_numpy()]
-    return table.iloc[marked.index(True) + 1 :] if any(marked) else table
+def _on_scale(cells: pd.Series, key: Questionnaire) -> pd.Series:
+    texts = cells.dropna().map(str)
+    return texts.isin([text for text, value in answer_values(texts.unique(), key).items() if pd.notna(value)])
+
+
+def _answers_only(table: pd.DataFrame, key: Questionnaire) -> pd.DataFrame:
+    """A sheet without the questions' wording below its header, and without its columns of remarks."""
+    items, strange = match_items(table, key)
+    first = table[list(items)].iloc[0].map(str, na_action="ignore")
+    if len(items) > 2 and len(table) > 1 and first.nunique() == len(items) and not answer_values(first, key):
+        table = table.iloc[1:]
+    # Survey tools number the question for remarks like the others.
+    remarks = [name for name in table if name not in items and (name in strange or is_remarks(name))]
+    return table.drop(columns=[name for name in remarks if _is_prose(table[name], key) or name not in strange])
+
+
+def _is_prose(cells: pd.Series, key: Questionnaire) -> bool:
+    return not (_on_scale(cells, key) | numbers(cells.dropna()).notna()).mean() > 0.5
 
 
 def _sheets(paths: Sequence[Path], key: Questionnaire) -> Iterator[Sheet]:
@@ -77,7 +91,7 @@ def _sheets(paths: Sequence[Path], key: Questionnaire) -> Iterator[Sheet]:
         rated = [name for name, table in tables.items() if find_column(table, _ITEM) or match_items(table, key)[0]]
         for name in rated or list(tables)[:1]:
             names = (f"{path}, sheet '{name}'", f"{stem}/{name}") if len(rated) > 1 else (str(path), stem)
-            yield Sheet(*names, path.parent, _without_qualtrics_rows(tables[name]))
+            yield Sheet(*names, path.parent, _answers_only(tables[name], key))
 
 
 def _unknown(place: str, name: str, key: Questionnaire) -> DataError:
@@ -97,7 +111,8 @@ def _cells(sheet: Sheet, key: Questionnaire) -> pd.DataFrame:
         items = {name: item for name in written.unique() for item in match_items([name], key)[0].values()}
         if (unknown := ~written.isin(items)).any():
             raise _unknown(sheet.place(unknown.idxmax(), listed), written[unknown.idxmax()], key)
-        described = {find_column(table, names) for names in (CLIP, _ITEM, _RATER, *_ABOUT_CLIP.values())}
+        described = {find_column(table, names) for names in (CLIP, _ITEM, LISTENERS, *_ABOUT_CLIP.values())}
+        described |= set(time_columns(table, sheet.name).values())
         answer = find_column(table, _ANSWER)
         columns = [answer] if answer else [column for column in table if column not in described]
     elif strange:
@@ -119,7 +134,7 @@ def _cells(sheet: Sheet, key: Questionnaire) -> pd.DataFrame:
     for column in columns:
         part = pd.DataFrame({"column": column, "text": table[column].map(str, na_action="ignore")})
         part["item"] = written.map(items) if listed else items[column]
-        parts.append(part.assign(rater=column) if listed and not answer and not find_column(table, _RATER) else part)
+        parts.append(part.assign(rater=column) if listed and not answer and not find_column(table, LISTENERS) else part)
     return pd.concat(parts).rename_axis("row").reset_index()
 
 
@@ -128,14 +143,17 @@ def _clip_column(sheet: Sheet, cells: pd.DataFrame) -> str | None:
     if column := find_column(sheet.table, CLIP):
         return column
     first = sheet.table.columns[0]
-    taken = {*cells["column"], *(find_column(sheet.table, names) for names in (_RATER, _ITEM, ["timestamp"]))}
+    taken = {
+        *cells["column"],
+        *(find_column(sheet.table, names) for names in (LISTENERS, _ITEM, ["timestamp", "startdate"])),
+    }
     return None if first in taken or sheet.table[first].duplicated().any() else first
 
 
 def _read_sheet(sheet: Sheet, key: Questionnaire, alone: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A sheet's cells with their `clip`, `rater` and `value`, and what each row says about its clip."""
     table, cells = sheet.table, _cells(sheet, key)
-    clip, rater = _clip_column(sheet, cells), find_column(table, _RATER)
+    clip, rater = _clip_column(sheet, cells), find_column(table, LISTENERS)
     if clip is None and rater and not table[rater].duplicated().any():
         rater = None  # People who each answer once, about themselves.
     if clip is None and (rater or not alone or len(cells) != len(table) * len(key.items)):
@@ -153,10 +171,11 @@ def _read_sheet(sheet: Sheet, key: Questionnaire, alone: bool) -> tuple[pd.DataF
             "Correct them, and leave a missing answer empty. Other words can be listed under answers: in a key."
         )
     cells["value"] = cells["text"].map(values).astype(float)
-    found = {name: column for name, aliases in _ABOUT_CLIP.items() if (column := find_column(table, aliases))}
+    found = find_columns(table, _ABOUT_CLIP)
     about = pd.DataFrame({"clip": names, **{name: table[column] for name, column in found.items()}})
+    about = about.join(checked_times(table, sheet.name, time_columns(table, sheet.name)))
     about["place"] = [sheet.place(row, found.get("audio") or clip or "clip") for row in table.index]
-    return cells, about.assign(folder=sheet.folder)
+    return cells, about.assign(folder=sheet.folder, sheet=sheet.name)
 
 
 def _refuse_repeats(cells: pd.DataFrame) -> None:
@@ -187,9 +206,14 @@ def read_sheets(paths: Sequence[Path], key: Questionnaire) -> Answers:
     sheets = list(_sheets(paths, key))
     parts = [_read_sheet(sheet, key, len(sheets) == 1) for sheet in sheets]
     cells, about = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
-    cells["rater"] = unify(cells["rater"])
+    cells["rater"], files = unify(cells["rater"], cells["sheet"]), about.pop("sheet")
+    # Clips are files, whose names may differ in case alone, so only their numbers get one spelling.
+    numbered = about["clip"][numbers(about["clip"]).notna()]
+    spellings = {name: unicodedata.normalize("NFC", name) for name in about["clip"]}
+    spellings |= zip(numbered, unify(numbered, files[numbered.index]), strict=True)
+    cells["clip"], about["clip"] = cells["clip"].map(spellings), about["clip"].map(spellings)
     for column in {"speaker", "group", "label"} & set(about):
-        about[column] = unify(about[column].map(str, na_action="ignore"))
+        about[column] = unify(about[column].map(str, na_action="ignore"), files)
     cells = cells.dropna(subset="value")
     if cells.empty:
         raise DataError(f"{some([sheet.name for sheet in sheets])} holds no answers. Fill it in.")

@@ -26,8 +26,10 @@ class KnownCorpus:
     """The test speakers of each of EmoBox's folds (Ma et al., Interspeech 2024)."""
     language: str = ""
     """Its ISO 639-1 code, for a model's card."""
+    pooled: bool = False
+    """Whether `reader` takes a list of all the places given, since a clip's label depends on all of them."""
 
-    def rows(self, folder: Path) -> Any:
+    def rows(self, folder: Any) -> Any:
         """The corpus in a folder, as a `pandas.DataFrame` with a row for each clip."""
         if isinstance(self.reader, str):
             module, _, function = self.reader.partition(":")
@@ -119,6 +121,7 @@ BUILTIN_CORPORA = {
         "surveys:read_surveys",
         "your own listening surveys: music that introverts (I), neither (N) or extraverts (E) like more",
         "The labels follow Dorochowicz, Kurowski and Kostek, Electronics 9(12):2016, 2020",
+        pooled=True,
     ),
     "synthetic": KnownCorpus("synthetic:read_synthetic", "synthetic vowel sounds, generated for the demo"),
 }

@@ -1,5 +1,6 @@
 """Reading text, and writing files and folders so that they appear whole or not at all."""
 
+import json
 import os
 import shutil
 import uuid
@@ -18,9 +19,10 @@ def cache_folder() -> Path:
 
 
 def read_text(path: Path) -> str:
-    """A UTF-8 file's text, without its byte-order mark."""
+    """A UTF-8 or UTF-16 file's text, without its byte-order mark."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            return path.read_text(encoding=json.detect_encoding(file.read(4)))
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8; in Excel, as 'CSV UTF-8' or .xlsx.") from None
     except OSError as error:

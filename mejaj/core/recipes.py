@@ -16,7 +16,7 @@ from mejaj.core.schema import DataOptions, Recipe
 Schema = TypeVar("Schema", bound=BaseModel)
 
 # Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
-_TEXT_KEYS = {"label", "speaker", "audio", "text", "description", "source"}
+_TEXT_KEYS = {"label", "speaker", "audio", "text", "start", "end", "duration", "audio_root", "description", "source"}
 
 
 def find_recipe(recipe: str | os.PathLike[str]) -> Path:

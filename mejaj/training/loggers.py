@@ -47,7 +47,7 @@ class Tracker:
 
     def __init__(self, workspace: Workspace, recipe: Recipe, own: Sequence[Logger] = ()) -> None:
         self.workspace, self.own = workspace, own
-        self.settings = recipe.model_dump(mode="json", exclude={"data"})
+        self.settings = recipe.model_dump(mode="json", exclude={"data", "audio_root"})
         for logger in own:
             logger.log_hyperparams(self.settings)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
 
 from mejaj.core.errors import DataError, RecipeError
@@ -15,7 +14,7 @@ from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.features.texts import feature_set
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
-from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside
+from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside, trainable_rows
 from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -38,7 +37,7 @@ def _split(recipe: Recipe, corpus: Corpus) -> Split:
         return make_split(corpus, recipe)
     except DataError:
         one_class = corpus.task.kind == "classes" and len(corpus.task.labels) < 2
-        if not recipe.source or recipe.split != "speaker" or not recipe.refit or one_class:
+        if not recipe.source or recipe.split not in ("auto", "speaker") or not recipe.refit or one_class:
             raise
     return Split("no score: too few clips or speakers to hold any out", [], natural_units(corpus)[1])
 
@@ -65,9 +64,9 @@ class Plan:
         return plan
 
     def stages(self) -> dict[str, Fold]:
-        """The folds by name and, unless there is just one, the final fit on all the data."""
-        everything, folds = np.arange(len(self.corpus)), self.split.folds
-        final = {"final": Fold(everything, everything[:0])} if self.recipe.refit and len(folds) != 1 else {}
+        """The folds by name and, unless there is just one, the final fit on all that may be trained on."""
+        rows, folds = trainable_rows(self.corpus, self.recipe), self.split.folds
+        final = {"final": Fold(rows, rows[:0])} if self.recipe.refit and len(folds) != 1 else {}
         return {f"fold-{place}": fold for place, fold in enumerate(folds)} | final
 
     def feature_sets(self, origin: Origin | None) -> dict[str, FeatureSet]:
@@ -100,7 +99,7 @@ class Plan:
         corpus, featurizers = self.corpus, [source.featurizer for source in features.values()]
         return key_of(
             importlib.metadata.version("mejaj"),
-            self.recipe.model_dump(mode="json", exclude={"data", "description", "logger", "source"}),
+            self.recipe.model_dump(mode="json", exclude={"data", "audio_root", "description", "logger", "source"}),
             {name: sorted(member.model_fields_set) for name, member in self.recipe.members.items()},
             [[part.spec().model_dump(mode="json"), digest_of(part.state_dict())] for part in featurizers],
             origin and origin.digest(),

@@ -120,7 +120,7 @@ def collect(
     rows, copies = np.tile(tested[order], count), np.repeat(np.arange(count), len(order))
     joined = np.concatenate(joined[:, order])
     trained = np.concatenate([fold.train for fold in split.folds])
-    speakers = corpus.column("speaker")
+    speakers = corpus.names("speaker")
     unit_name, units = natural_units(corpus)
     return Results(
         task=corpus.task,

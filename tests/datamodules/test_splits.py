@@ -69,6 +69,14 @@ def test_a_given_split_drops_training_copies_of_test_audio():
     assert (fold.train.tolist(), fold.validation.tolist(), fold.test.tolist()) == ([1, 2, 3, 4], [4], [5, 6])
 
 
+@pytest.mark.parametrize("name", ["speaker", "holdout", "loso"])
+def test_clips_with_no_known_speaker_stand_on_neither_side(name):
+    speakers = ["" if row % 7 == 0 else row // 6 for row in range(60)]
+    split = make_split(corpus_of(np.arange(60) % 2, speaker=speakers), SplitOptions(split=name))
+    assert "speaker" in split.protocol and "random" not in split.protocol
+    assert all(sorted([*fold.train, *fold.test]) == [row for row in range(60) if row % 7] for fold in split.folds)
+
+
 def test_a_class_with_one_speaker_is_named():
     corpus = corpus_of(["a", "b"] * 10 + ["rare"] * 2, speaker=[*np.arange(20) // 4, 0, 0])
     with pytest.raises(DataError, match="'rare' has only one speaker"):

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import statistics
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,13 @@ import pandas as pd
 from praatio import textgrid
 from praatio.utilities.errors import PraatioException
 
+from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import read_text
-from mejaj.core.task import canonical
-from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, numbers, read_table
+from mejaj.core.times import parse_seconds
+from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.manifest.names import ALIASES, CALLS, PARTICIPANTS, VOICES, find_columns, is_nobody, unify
+from mejaj.datamodules.manifest.times import read_times, time_columns
 from mejaj.dialog.records import LAUGH, Word
 
 SUFFIXES = (".textgrid", ".json", *TABLE_SUFFIXES)
@@ -23,18 +28,8 @@ Transcript = dict[str | None, dict[str | None, list[Word]]]
 """The words of each call's speakers. A name is None where the file gives none."""
 
 _LONGEST_CALL = 24 * 3600
-CALL_COLUMNS = {
-    "call": ("call", "call id", "conversation", "conversation id", "dialog", "dialogue", "session", "file", "filename"),
-    "speaker": ("speaker", "speaker id", "speaker name", "speaker role", "role", "participant", "channel"),
-}
-_COLUMNS = {
-    **CALL_COLUMNS,
-    "start": ("start", "start time", "begin", "begin time", "onset"),
-    "end": ("end", "end time", "stop", "offset"),
-    "text": ("text", "word", "words", "transcript", "transcription", "utterance"),
-}
-_UNIT = re.compile(r" (ms|milliseconds|s|secs?|seconds)$")
-_CLOCK = r"^(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)$"
+CALL_COLUMNS = {"call": CALLS, "speaker": (*VOICES, "speaker role", "role", *PARTICIPANTS, "channel")}
+_TEXT = ("text", "word", "words", *ALIASES["text"], "utterance")
 _LAUGH_MARK = re.compile(r"[\[(<{*]\s?(laugh(s|ing|ter)?|chuckl(es?|ing)|giggl(es?|ing))\s?/?[\])>}*]", re.IGNORECASE)
 _OTHER_MARK = re.compile(
     r"[\[(<{]/?(unsure|unin|unk|unintelligible|inaudible(_speech)?|(vocalized-)?noise|sil(ence)?|blank_audio|music"
@@ -47,15 +42,19 @@ class NotATranscript(DataError):
     """A table or JSON file that holds something else. In a folder it is passed over."""
 
 
+def _composed(text: object) -> str:
+    return unicodedata.normalize("NFC", str(text))
+
+
 def _add(words: list[Word], start: Any, end: Any, text: Any, where: str) -> None:
     """Append a timed text, with marks of laughter as our token and without a transcriber's other marks."""
-    clean = " ".join(_OTHER_MARK.sub(" ", _LAUGH_MARK.sub(f" {LAUGH} ", str(text))).split())
+    clean = " ".join(_OTHER_MARK.sub(" ", _LAUGH_MARK.sub(f" {LAUGH} ", _composed(text))).split())
     if not re.search(r"[^\s.,?!;:…-]", clean):
         return
     if not all(isinstance(time, int | float) and math.isfinite(time) for time in (start, end)):
         raise DataError(
             f"{where} has a text without a start and an end that can be read. Give both as h:mm:ss, or in seconds "
-            "with no unit and no thousands separator."
+            "with no thousands separator."
         )
     if not 0 <= start <= end:
         raise DataError(f"{where} runs from {start:g} to {end:g}. Give a start of 0 or more, and an end after it.")
@@ -85,6 +84,11 @@ def _textgrid(path: Path) -> Transcript:
     return {None: speakers}
 
 
+def _time(value: Any) -> Any:
+    """A time that JSON holds as text, in seconds."""
+    return seconds if isinstance(value, str) and (seconds := parse_seconds(value)) is not None else value
+
+
 def _whisper(path: Path) -> Transcript:
     """The JSON of OpenAI's package or API, of WhisperX, or of transformers' pipeline."""
     try:
@@ -97,14 +101,16 @@ def _whisper(path: Path) -> Transcript:
     speakers: dict[str | None, list[Word]] = {}
     try:
         for segment in next(filter(None, lists), []):
-            name = segment.get("speaker")
-            words = speakers.setdefault(None if name is None else str(name), [])
+            name, reached = segment.get("speaker"), segment.get("start")
             for item in segment.get("words") or [segment]:
-                start, end = item.get("timestamp") or (item.get("start"), item.get("end"))
-                # WhisperX leaves numbers untimed, and transformers the end of a word that the recording cuts off.
-                if start is None and item is not segment:
-                    start = max(segment["start"], words[-1].end if words else 0)
-                _add(words, start, start if end is None else end, item.get("word", item.get("text", "")), str(path))
+                # WhisperX gives a number no time and no speaker, so it follows the word before it.
+                name = name if item.get("speaker") is None else item["speaker"]
+                start, end = map(_time, item.get("timestamp") or (item.get("start"), item.get("end")))
+                start = _time(reached) if start is None else start
+                # transformers gives no end to a word that the recording cuts off.
+                reached = start if end is None else end
+                words = speakers.setdefault(None if name is None else str(name), [])
+                _add(words, start, reached, item.get("word", item.get("text")) or "", str(path))
     except DataError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -112,50 +118,41 @@ def _whisper(path: Path) -> Transcript:
     return {None: speakers or {None: []}}
 
 
-def _seconds(column: pd.Series, scale: float) -> pd.Series:
-    hours, minutes, seconds = (numbers(part) for _, part in column.astype("string").str.extract(_CLOCK).items())
-    return (hours.fillna(0) * 3600 + minutes * 60 + seconds).fillna(numbers(column) * scale)
-
-
-def find_columns(table: pd.DataFrame, wanted: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    """For each key, the column that has the first of its names, in any case and with any unit of time."""
-    plain = {_UNIT.sub("", " ".join(re.findall(r"[^\W_]+", canonical(name)))): name for name in table.columns[::-1]}
-    found = {key: next((plain[name] for name in names if name in plain), None) for key, names in wanted.items()}
-    return {key: column for key, column in found.items() if column}
-
-
 def _table(path: Path) -> Transcript:
     try:
         table = read_table(path)
     except DataError as error:
         raise (NotATranscript if path.suffix.lower() == ".txt" else DataError)(str(error)) from None
-    columns = find_columns(table, _COLUMNS)
-    if missing := [name for name in ("start", "end", "text") if name not in columns]:
+    columns = find_columns(table, {**CALL_COLUMNS, "text": _TEXT})
+    timed = time_columns(table, str(path)) if "text" in columns or "speaker" in columns else {}
+    present = {*columns, *timed, *(["end"] if "duration" in timed else [])}
+    if missing := [name for name in ("start", "end", "text") if name not in present]:
         raise (NotATranscript if len(missing) > 1 else DataError)(
             f"{path} has no column named {' or '.join(missing)}, only {some(list(table.columns))}. "
             "A transcript has speaker, start, end and text, and call if it holds several."
         )
-    starts, ends = (
-        _seconds(table[columns[key]], 0.001 if re.search(r"[\W_](ms|milliseconds)\W*$", columns[key].lower()) else 1)
-        for key in ("start", "end")
-    )
+    times = read_times(table, str(path), timed)
+    for key in columns.keys() & CALL_COLUMNS:
+        written = table[columns[key]].map(_composed, na_action="ignore")
+        table[columns[key]] = written.groupby(unify(written)).transform(statistics.mode)
     transcript: Transcript = {}
-    spellings: dict[str, str] = {}
-    for row, cells, start, end in zip(table.index, table.to_dict("records"), starts, ends, strict=True):
-        text, names = (
-            cells[columns["text"]],
-            {key: cells[columns[key]] for key in ("call", "speaker") if key in columns},
-        )
-        if empty := [key for key, name in names.items() if name is None]:
+    for row, cells, start, end in zip(table.index, table.to_dict("records"), times["start"], times["end"], strict=True):
+        text, names = cells[columns["text"]], {key: cells[columns[key]] for key in CALL_COLUMNS if key in columns}
+        if empty := [key for key, name in names.items() if pd.isna(name)]:
             if text is None:
                 continue
             raise DataError(f"{path}, row {row} names no {empty[0]}. Fill it in.")
-        call, speaker = (
-            spellings.setdefault(key + canonical(str(names[key])), str(names[key])) if key in names else None
-            for key in ("call", "speaker")
-        )
-        _add(transcript.setdefault(call, {}).setdefault(speaker, []), start, end, text or "", f"{path}, row {row}")
+        words = transcript.setdefault(names.get("call"), {}).setdefault(names.get("speaker"), [])
+        _add(words, start, end, text or "", f"{path}, row {row}")
     return transcript
+
+
+def _attributed(speakers: dict[str | None, list[Word]], path: Path) -> dict[str | None, list[Word]]:
+    """A call without the words that a diarizer gave to nobody. `Unknown` may also be the name of one of the two."""
+    named = {name for name in speakers if name and not (len(speakers) > 2 and is_nobody(name))}
+    if lost := [word for name, words in speakers.items() if named and name not in named for word in words]:
+        say(f"{path.name}: {len(lost)} text(s) have no speaker and are left out, the first at {min(lost).start:g} s.")
+    return {name: words for name, words in speakers.items() if name in named or not named}
 
 
 def read_transcript(path: Path) -> Transcript:
@@ -168,4 +165,4 @@ def read_transcript(path: Path) -> Transcript:
             f"The times in {path} are not seconds, or a call lasts over 24 hours. If they are milliseconds, name a "
             "table's columns start_ms and end_ms."
         )
-    return transcript
+    return {call: _attributed(speakers, path) for call, speakers in transcript.items()}

@@ -10,8 +10,10 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS, canonical
-from mejaj.datamodules.files.spreadsheets import numbers, read_table
-from mejaj.dialog.inputs.transcripts import CALL_COLUMNS, find_columns
+from mejaj.datamodules.files.cells import is_missing, numbers
+from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.manifest.names import ALIASES, find_columns
+from mejaj.dialog.inputs.transcripts import CALL_COLUMNS
 from mejaj.dialog.rating.table1 import WEIGHTS
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -23,8 +25,7 @@ FEWEST = 3
 
 _COLUMNS = {
     **CALL_COLUMNS,
-    **{trait: (trait,) for trait in TRAITS},
-    "extraversion": ("extraversion", "extroversion"),
+    **{trait: ALIASES[trait] for trait in TRAITS},
     "rater": ("rater",),
 }
 
@@ -43,7 +44,7 @@ def read_ratings(table: Table) -> pd.DataFrame:
     for key in columns:
         if key in TRAITS or key in WEIGHTS.index:
             given, ratings[key] = ratings[key], numbers(ratings[key])
-            bad = given.notna() & ratings[key].isna() & ~given.astype(str).str.lower().isin(["na", "n/a", "nan"])
+            bad = given.notna() & ratings[key].isna() & ~given.map(str).map(is_missing)
         else:
             given, bad = ratings[key], ratings[key].isna() & (key != "rater")
         if bad.any():

@@ -71,14 +71,13 @@ def test_the_task_follows_the_label_columns(tmp_path, text, options, kind, label
         (CLEAN, {"speaker": "person"}, "no column 'person'"),
         (CLEAN, {"speaker": r"(\d+)"}, "does not match a.wav"),
         ("audio,label\na,sad\nb,\nc,sad\n", {}, "row 3: label is empty"),
-        ("audio,label\na,sad\nb,N/A\n", {}, "row 3: the label stands for a missing value"),
+        ("audio,label\na,sad\nb,N/A\n", {}, "row 3: no label, since 'N/A' stands for a missing value"),
         ("audio,label\na,0.5\nb,o.7\nc,0.1\n", {}, "row 3: label must be a number"),
         ('audio,label\na,0.5\nb,"1,200"\nc,0.1\n', {}, "row 3: label must be a number"),
-        ("audio,label,speaker\na,sad,x\nb,sad,\nc,sad,y\n", {}, "row 3: speaker is empty"),
         ("audio,label,start,end\na,sad,2,1\n", {}, "end must be after start"),
         ("audio,label,Label\na,b,c\n", {}, "more than one column"),
         ("audio,label\n", {}, "no rows"),
-        (CLEAN.encode("utf-16"), {}, "not UTF-8"),
+        (CLEAN.replace("sad", "müde").encode("cp1252"), {}, "not UTF-8"),
     ],
 )
 def test_a_fault_in_a_table_is_named(tmp_path, text, options, message):
@@ -121,8 +120,9 @@ def test_an_unreadable_file_is_named_and_left_out_only_on_request(clips, tmp_pat
 
 def test_a_dataset_in_memory_may_hold_arrays_or_bytes(clips):
     content = (clips / "sad/s1_1.wav").read_bytes()
-    arrays = [{"array": np.sin(np.arange(4000) / 9), "sampling_rate": 8000}] * 2
-    for audio, seconds in ((arrays, 0.5), ([{"bytes": content, "path": "s1_1.wav"}] * 2, (len(content) - 44) / 32_000)):
+    arrays = [{"array": np.sin(np.arange(4000) / period), "sampling_rate": 8000} for period in (8, 9)]
+    files = [{"bytes": content, "path": name} for name in ("a.wav", "b.wav")]
+    for audio, seconds in ((arrays, 0.5), (files, (len(content) - 44) / 32_000)):
         data = datasets.Dataset.from_dict({"audio": audio, "label": [1, 0]})
         corpus = load_corpus(data.cast_column("label", datasets.ClassLabel(names=["sad", "angry"])))
         assert list(corpus.column("label")) == ["angry", "sad"]

@@ -41,6 +41,11 @@ def long(noes):
     return pd.DataFrame(rows, columns=["listener", "type", "excerpt", "liked"]).iloc[:, : 3 + noes]
 
 
+def qualtrics(table):
+    rows = [["Response ID", *table], *(["R_1", *row] for row in table.to_numpy().tolist())]
+    return pd.DataFrame(rows, columns=["ResponseId", *(f"Q{number}" for number in range(table.shape[1]))])
+
+
 @pytest.fixture
 def folder(tmp_path):
     for name in EXPECTED:
@@ -66,6 +71,10 @@ def read(folder, **tables):
         wide("Yes", "No", "Do you like {}?"),
         long(noes=True),
         long(noes=False),
+        forms().assign(**{"Why did you like them?": ["Excerpt 4, for its bass", None, "Excerpt 2", "no idea", None]}),
+        long(noes=True).assign(**{"Remarks on the song": "Excerpt 1"}),
+        wide(1, 0).assign(Comments=["yes", None, None, "no", None], Notes="quite an introvert"),
+        qualtrics(wide(1, 0, "Which do you like? - {}")),
     ],
 )
 def test_every_layout_gives_the_formulas_values(folder, table):

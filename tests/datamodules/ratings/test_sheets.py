@@ -112,7 +112,17 @@ def qualtrics(wide):
     return pd.concat([top, table])
 
 
+def second_header(wide, **first):
+    top = {name: f"I see myself as - statement {name}" for name in ITEMS}
+    return pd.concat([pd.DataFrame([top | first]), wide.astype(object).assign(**dict.fromkeys(first, "R_1"))])
+
+
 FORMS = {
+    "the wording in a second header": second_header,
+    "Qualtrics of old": lambda wide: second_header(wide, V1="ResponseID"),
+    "remarks numbered like an item": lambda wide: wide.assign(Q11=["shy", None, "3", "loud, fast", None, "ok"]),
+    "raters as columns, and remarks": lambda wide: FORMS["raters as columns"](wide).assign(Comments="hard"),
+    "when the form was begun": lambda wide: wide.assign(**{"Start time": [f"5/{day}/24 10:00" for day in range(1, 7)]}),
     "long": long_form,
     "raters as columns": lambda wide: (
         long_form(wide).pivot(index=["clip", "Item"], columns="rater", values="Answer").reset_index()
@@ -144,6 +154,15 @@ def test_a_file_or_a_workbooks_sheet_is_one_rater(wide, tmp_path):
     for files in (["all.xlsx"], ["ann.csv", "bo.csv"]):
         values = read_sheets([tmp_path / name for name in files], KEY).values
         assert values.to_numpy().tolist() == wide[ITEMS].to_numpy().tolist()
+
+
+def test_sheets_agree_on_numbered_clips_and_on_their_times(wide, tmp_path):
+    wide = wide.assign(clip=[1, 1, 2, 2, 3, 3], onset="0:01.5", duration=2)
+    wide[::2].assign(clip=["01", "02", "03"], comment='"shy').to_csv(tmp_path / "a.csv", index=False, quotechar="'")
+    wide[1::2].to_excel(tmp_path / "b.xlsx", index=False)
+    answers = read_sheets([tmp_path / "a.csv", tmp_path / "b.xlsx"], KEY)
+    assert answers.values.to_numpy().tolist() == wide[ITEMS].to_numpy().tolist()
+    assert answers.clips[["start", "end"]].to_numpy().tolist() == [[1.5, 3.5]] * 3
 
 
 def test_items_are_found_by_wording_or_by_own_names(tmp_path):
