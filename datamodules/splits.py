@@ -212,7 +212,18 @@ def _repeated(corpus: Corpus, options: SplitOptions) -> Split:
 
 
 def make_split(corpus: Corpus, options: SplitOptions | None = None) -> Split:
-    """Divide a corpus, and raise if some class could not be both learned and scored."""
+    """Divide a corpus, and raise if some class could not be both learned and scored.
+
+    Args:
+        corpus: From `load_corpus`.
+        options: A recipe's keys for splits; by default five folds, by speaker where speakers are known.
+
+    Returns:
+        The `folds`, each with its `train` and `test` rows, and the `protocol` in words.
+
+    Raises:
+        DataError: The corpus cannot be divided in this way.
+    """
     split = _repeated(corpus, options or SplitOptions())
     if any(not len(fold.train) for fold in split.folds):
         raise DataError("Nothing is left to train on: the clips are copies of each other, or too few. Add recordings.")

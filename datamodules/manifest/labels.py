@@ -102,6 +102,16 @@ def read_data(
 
     `targets` are columns to take as labels if the data has any of them and `options` names none. With
     `prefer_text`, a table that has both text and audio gives only its text.
+
+    Args:
+        data: Class folders, a table, `hf:ORG/NAME`, a known corpus, a `datasets.Dataset`, or a list of these.
+        options: A recipe's keys for data.
+
+    Returns:
+        The rows as a `dataset` with standard columns, and their `task`.
+
+    Raises:
+        DataError: The data cannot be read, or its labels cannot be found.
     """
     options = options or DataOptions()
     sources = read_sources(data if isinstance(data, list | tuple) else [data])

@@ -17,6 +17,8 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 # Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
 _TEXT_KEYS = {"label", "speaker", "audio", "text", "start", "end", "duration", "audio_root", "description", "source"}
+# Mappings whose keys belong together, so that one with a new key is meant in place of the old.
+_CHOICES = {"members", "vote", "paper", "questionnaire"}
 
 
 def find_recipe(recipe: str | os.PathLike[str]) -> Path:
@@ -65,11 +67,13 @@ def _set(settings: dict[str, Any], key: str, value: Any) -> None:
 
 def _changes_keys(key: str, value: Any, current: Any) -> bool:
     """Whether a mapping changes some keys of what is there, and is no replacement for it."""
-    if not isinstance(value, Mapping) or not value or "name" in value or not isinstance(current, dict | str):
+    if not isinstance(value, Mapping) or not isinstance(current, dict | str):
         return False
-    path = key.split(".")
-    takes_any_key = path[-1] in ("featurizer", "network") or path[:-1] == ["members"]
-    return takes_any_key or (isinstance(current, dict) and value.keys() <= current.keys())
+    if not value or {"name", "model"} & value.keys():  # Another model must not get the last one's address or key.
+        return False
+    if isinstance(current, str):
+        return key.endswith(("featurizer", "network"))
+    return key.rpartition(".")[2] not in _CHOICES or value.keys() <= current.keys()
 
 
 def _dotted(settings: Any, overrides: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -96,7 +100,7 @@ def override(settings: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str
     """A copy of `settings` with some values replaced.
 
     `{"featurizer.layers": [4]}` and `{"featurizer": {"layers": [4]}}` change one key. A mapping replaces the whole
-    if it has a `name`, or brings a new member. A list or mapping may be YAML text, as on the command line.
+    if it has a `name` or a `model`, or brings a new member. A list or mapping may be YAML text, as on the command line.
     """
     settings = _copied(settings)
     for key, value in _dotted(settings, overrides):

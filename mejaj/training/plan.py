@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import torch
-
 from mejaj.core.errors import DataError, RecipeError
 from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
@@ -21,6 +19,7 @@ from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.training.adaptation import speakers_of
 from mejaj.training.finetune import Origin
 from mejaj.training.music.songs import songs_for
+from mejaj.training.randomness import seeded
 from mejaj.zoo.model import Featurizers, Model
 
 
@@ -76,8 +75,7 @@ class Plan:
         shared: dict[str, FeatureSet] = {}
         for name, member in recipe.learners().items():
             assert member.featurizer and member.network
-            with torch.random.fork_rng():
-                torch.manual_seed(recipe.seed)
+            with seeded(recipe.seed):
                 spec = origin.spec(member.featurizer, recipe.depth) if origin else member.featurizer
                 featurizer = featurizers.build(spec)
                 if origin:

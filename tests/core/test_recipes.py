@@ -5,6 +5,7 @@ from mejaj.core.errors import MejajError, RecipeError
 from mejaj.core.files import new_file, new_folder
 from mejaj.core.recipes import dump_recipe, load_recipe, parse_overrides
 from mejaj.core.registry import builtin_recipes, is_dialog
+from mejaj.dialog.settings import load_settings
 
 
 @pytest.mark.parametrize("name", [name for name in builtin_recipes() if not is_dialog(name)])
@@ -98,3 +99,9 @@ def test_python_takes_what_the_command_line_takes_and_nested_mappings(recipe, wo
 def test_a_new_member_replaces_the_members_and_a_list_keeps_a_comma_in_a_label():
     recipe = load_recipe("big-mfcc", {"members": {"own": {"network": "linear"}}, "label": ["mood, rated"]})
     assert (list(recipe.members), recipe.label) == (["own"], ["mood, rated"])
+
+
+def test_a_nested_key_that_the_recipe_leaves_out_keeps_its_neighbours():
+    nested = load_settings("personatab/paper", {"llm": {"attempts": 1}})
+    assert nested == load_settings("personatab/paper", {"llm.attempts": 1}) and nested.llm.model == "gpt-4o-2024-11-20"
+    assert load_settings("personatab/local", {"llm": {"model": "other"}}).llm.backend == "openai"

@@ -96,6 +96,9 @@ def agreement(predicted: Table, human: Table) -> dict[str, float]:
         `speakers`; each trait's Pearson correlation, and their mean `correlation`; `cosine`, `centred_cosine` and
         `constant_cosine`; and `trend`. That is NaN without the attributes, and for the rater `table1`, which is built
         from the very weights that the trend tests for.
+
+    Raises:
+        DataError: The tables share too few speakers, or the predictions are by several raters.
     """
     ratings = read_ratings(predicted)
     raters = set(ratings["rater"].dropna()) if "rater" in ratings else set()
