@@ -1,7 +1,9 @@
 """What models take: a `Batch`, and batches of clips of similar length."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -9,13 +11,16 @@ from torch import Tensor, nn
 
 from mejaj.datamodules.distributed import rank, world_size
 
+Item = TypeVar("Item")
+
 
 @dataclass
 class Batch:
-    """Padded inputs with their lengths, and for training each clip's target, corpus row and unit.
+    """Padded inputs with their lengths, and for training each one's target, corpus row and unit.
 
     `inputs` holds waveforms or tokens under `input_key`, and a frozen featurizer's output under `feature_key`. Clips
     of one unit (a speaker, as a rule) stay together in any split that a model makes of its training data.
+    Each entry is one stretch of a clip. Most clips have just one.
     """
 
     inputs: dict[str, tuple[Tensor, Tensor]]
@@ -27,17 +32,34 @@ class Batch:
     answers: dict[str, Tensor] = field(default_factory=dict)
     """For training, the clips' values `[B]` in each column of `Corpus.answers`."""
 
+    shares: Tensor | None = None
+    """`[clips, B]`: each entry's share of its clip's duration. None where each entry stands for itself."""
+
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()))[1])
 
+    def clip_means(self, values: Tensor) -> Tensor:
+        """From values `[B, ...]` to each clip's mean of them, weighted by duration."""
+        if self.shares is None:
+            return values
+        with torch.autocast(values.device.type, enabled=False):
+            return torch.tensordot(self.shares, values.float(), 1)
+
+    def of_clips(self, values: Tensor) -> Tensor:
+        """From values `[B, ...]` that a clip's stretches share, such as `targets`, to one for each clip."""
+        return values if self.shares is None else values[self.shares.argmax(1)]
+
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         """The batch on a device."""
-        inputs = {key: (values.to(device), lengths.to(device)) for key, (values, lengths) in self.inputs.items()}
-        targets, rows, units = (
-            part if part is None else part.to(device) for part in (self.targets, self.rows, self.units)
-        )
-        answers = {name: values.to(device) for name, values in self.answers.items()}
-        return Batch(inputs, targets, rows, units, self.weight, answers)
+
+        def moved(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: moved(part) for key, part in value.items()}
+            if isinstance(value, tuple):
+                return tuple(map(moved, value))
+            return value.to(device, non_blocking=non_blocking) if isinstance(value, Tensor) else value
+
+        return replace(self, **{part.name: moved(getattr(self, part.name)) for part in fields(self)})
 
 
 def pad(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -50,16 +72,25 @@ def pad(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     return torch.stack(rows), torch.tensor(lengths)
 
 
+def in_groups(
+    items: Iterable[Item], seconds: Callable[[Item], float], most_seconds: float, size: float = math.inf
+) -> Iterator[list[Item]]:
+    """Consecutive items, up to `size` and to `most_seconds` with their padding. A longer one is a group of its own."""
+    group: list[Item] = []
+    longest = 0.0
+    for item in items:
+        if group and (len(group) == size or (len(group) + 1) * max(longest, seconds(item)) > most_seconds):
+            yield group
+            group, longest = [], 0.0
+        group.append(item)
+        longest = max(longest, seconds(item))
+    if group:
+        yield group
+
+
 def by_length(seconds: np.ndarray, order: np.ndarray, size: int, most_seconds: float) -> Iterator[list[int]]:
-    """The items of `order`, from short to long, in batches of at most `size` clips and `most_seconds` with padding."""
-    batch: list[int] = []
-    for item in order[np.argsort(seconds[order], kind="stable")].tolist():
-        if batch and (len(batch) == size or (len(batch) + 1) * seconds[item] > most_seconds):
-            yield batch
-            batch = []
-        batch.append(item)
-    if batch:
-        yield batch
+    """The items of `order`, from short to long, `in_groups`."""
+    return in_groups(order[np.argsort(seconds[order], kind="stable")].tolist(), seconds.item, most_seconds, size)
 
 
 class LengthSampler(torch.utils.data.DistributedSampler):

@@ -11,17 +11,20 @@ from torch.utils.data import DataLoader
 
 from mejaj.core.components import Component
 from mejaj.core.errors import DataError, some
+from mejaj.core.listening import MUSIC, Listening
 from mejaj.core.recipes import checked, override
 from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
 from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, make_split, set_aside
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
+from mejaj.featurizers.segments import shortest_input
 
 
 class FoldDataModule(lightning.LightningDataModule):
@@ -110,9 +113,12 @@ class CorpusDataModule(FoldDataModule):
         self._wanted = data, checked(CorpusOptions, override({}, options)), fold, validation
         self._read()
 
-    def _read(self) -> None:
+    def _read(self, like: Listening | None = None) -> None:
         data, settings, fold, validation = self._wanted
-        corpus = load_corpus(data, settings, prefer_text=bool(self.featurizers) and only_text(self.featurizers))
+        text = bool(self.featurizers) and only_text(self.featurizers)
+        like = MUSIC if shortest_input(self.featurizers) else like
+        corpus = listen(load_corpus(data, settings, prefer_text=text), settings, like=like, reads_text=text)
+        vars(self).pop("features", None)
         split = make_split(corpus, settings)
         if not -len(split.folds) <= fold < len(split.folds):
             raise DataError(f"fold must be from 0 to {len(split.folds) - 1} for {split.protocol}, not {fold}.")
@@ -141,9 +147,13 @@ class CorpusDataModule(FoldDataModule):
                     f"{some(self.task.labels)}. Give the model the data's labels in this order, or use mejaj.evaluate "
                     "or mejaj.finetune, which match labels by name."
                 )
-            if self._follows_module and model.featurizers() != self.featurizers:
+            other = self._follows_module and model.featurizers() != self.featurizers
+            if other:
                 self.featurizers = model.featurizers()
                 vars(self).pop("features", None)
-                if only_text(self.featurizers) == self.corpus.spoken:  # A table may have both audio and text.
-                    self._read()
+            # A trained model keeps its way of hearing, and a table may have both audio and text.
+            trained = any(getattr(part, "started", False) for part in model.modules())
+            like = model.listening if trained or model.listening.sound == "music" else None
+            if like not in (None, self.corpus.listening) or (other and only_text(self.featurizers)):
+                self._read(like)
         super().setup(stage)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from mejaj.core.listening import Listening
 from mejaj.datamodules.batches import Batch, LengthSampler, pad
 from mejaj.datamodules.features.sets import FeatureSet
 
@@ -14,37 +15,57 @@ _BATCH_SECONDS = 600.0
 
 
 class _Items(Dataset):
-    """Rows and their copies, fetched a batch at a time."""
+    """What batches are drawn from: for training each copy of each stretch, and otherwise whole clips."""
 
     def __init__(
         self, sets: Sequence[FeatureSet], units: np.ndarray, rows: np.ndarray, copies: Sequence[int], training: bool
     ) -> None:
         self.sets, self.units, self.training = sets, units, training
-        self.rows, self.copies = np.tile(rows, len(copies)), np.repeat(copies, len(rows))
+        self.stretches = sets[0].corpus.stretches
+        firsts, counts = self.stretches.of_rows(rows)
+        if training:
+            firsts = _ranges(firsts, counts)
+            counts = np.ones_like(firsts)
+        self.firsts, self.counts = np.tile(firsts, len(copies)), np.tile(counts, len(copies))
+        self.copies = np.repeat(copies, len(firsts))
+        totals = np.concatenate([[0], self.stretches.seconds.cumsum()])
+        self.seconds = (totals[self.firsts + self.counts] - totals[self.firsts]).round(6)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.firsts)
 
     def __getitem__(self, drawn: tuple[list[int], float]) -> Batch:
         items, weight = drawn
-        rows = self.rows[items]
-        pairs = list(zip(rows.tolist(), self.copies[items].tolist(), strict=True))
+        parts = _ranges(self.firsts[items], counts := self.counts[items])
+        pairs = list(zip(parts.tolist(), self.copies[items].repeat(counts).tolist(), strict=True))
         inputs = {
             source.key: pad(
-                [source.get(row, copy if self.training else source.test_copies[copy]) for row, copy in pairs]
+                [source.get(part, copy if self.training else source.test_copies[copy]) for part, copy in pairs]
             )
             for source in self.sets
         }
-        targets = torch.from_numpy(self.sets[0].corpus.targets[rows])
+        rows, corpus, shares = self.stretches.rows[parts], self.sets[0].corpus, None
+        targets = torch.from_numpy(corpus.targets[rows])
         targets = targets.float() if targets.is_floating_point() else targets
-        answers = {name: torch.from_numpy(values[rows]) for name, values in self.sets[0].corpus.answers.items()}
-        return Batch(inputs, targets, torch.from_numpy(rows), torch.from_numpy(self.units[rows]), weight, answers)
+        answers = {name: torch.from_numpy(values[rows]) for name, values in corpus.answers.items()}
+        if len(parts) > len(items):
+            seconds = np.eye(len(items)).repeat(counts, 1) * self.stretches.seconds[parts]
+            shares = torch.from_numpy(seconds / seconds.sum(1, keepdims=True)).float()
+        units = torch.from_numpy(self.units[rows])
+        return Batch(inputs, targets, torch.from_numpy(rows), units, weight, answers, shares)
+
+
+def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Several ranges of numbers, end to end."""
+    return (firsts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
 
 
 class Loader(DataLoader):
     """A rank's part of each batch."""
 
     sampler: LengthSampler
+    listening: Listening | None = None
+    """How the clips were heard, which a model that learns from them takes over."""
 
     def whole(self) -> Iterator[Batch]:
         """The undivided batches of the first epoch, which are the same on every rank."""
@@ -72,7 +93,9 @@ def make_loader(
     # Clip-level vectors need no padding, and sorting them would only tie batches to labels.
     longest = int(sets[0].seconds.argmax())
     vectors = all(source.cached and source.get(longest).shape[-1] == 1 for source in sets)
-    seconds = np.full(len(items), 1e-3) if vectors else sets[0].seconds[items.rows]
+    seconds = np.full(len(items), 1e-3) if vectors else items.seconds
     sampler = LengthSampler(seconds, batch_size, _BATCH_SECONDS, seed)
     # With a generator of its own, starting an epoch leaves the random numbers of dropout alone.
-    return Loader(items, batch_size=None, sampler=sampler, collate_fn=_as_it_is, generator=torch.Generator())
+    loader = Loader(items, batch_size=None, sampler=sampler, collate_fn=_as_it_is, generator=torch.Generator())
+    loader.listening = sets[0].corpus.listening
+    return loader

@@ -1,3 +1,4 @@
+import functools
 import io
 import itertools
 import shutil
@@ -71,6 +72,42 @@ def clips(tmp_path_factory):
     """Synthetic class folders: 3 classes, 6 speakers, 3 takes, named like `angry/s1_1.wav`. Tests must not alter it."""
     folder = tmp_path_factory.mktemp("corpus") / "clips"
     write_synthetic(folder, speakers=6, takes=3)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """Makes synthetic vowels that glide into each other, which the detector takes for speech."""
+    vowels = np.array([(730, 1090, 2440), (270, 2290, 3010), (530, 1840, 2480), (570, 840, 2410), (300, 870, 2240)])
+
+    @functools.cache
+    def make(seconds, pitch=120, seed=0, rate=16_000):
+        random = np.random.default_rng(seed)
+        time = np.arange(round(seconds * rate)) / rate
+        knots = np.cumsum([0, *random.uniform(0.05, 0.1, int(seconds / 0.05) + 1)])
+        hertz = pitch * np.interp(time, knots, random.uniform(0.85, 1.15, len(knots)))
+        level = np.interp(time, knots, np.resize([1, 0.9, 0.25], len(knots)))
+        chosen = vowels[np.cumsum(random.integers(1, len(vowels), len(knots))) % len(vowels)]
+        formants = np.array([np.interp(time, knots, column) for column in chosen.T])
+        phase, samples = 2 * np.pi * hertz.cumsum() / rate, np.zeros(len(time))
+        for harmonic in range(1, 3400 // pitch):
+            ratios = harmonic * hertz / formants
+            samples += (
+                np.exp(1j * harmonic * phase) / (1 - ratios**2 + 100j * ratios / formants).prod(0)
+            ).real / harmonic
+        return 0.1 * level * samples / samples.std()
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def spoken(tmp_path_factory, speech):
+    """Like `clips`, but of synthetic speech: 3 classes by pitch, 4 speakers, 2 takes. Tests must not alter it."""
+    folder = tmp_path_factory.mktemp("spoken") / "clips"
+    pitches = {"angry": 200, "happy": 150, "sad": 100}
+    for seed, (label, speaker, take) in enumerate(itertools.product(pitches, range(1, 5), (1, 2))):
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / label / f"s{speaker}_{take}.wav", speech(1, pitches[label] + speaker, seed), 16_000)
     return folder
 
 

@@ -1,7 +1,7 @@
 """Inputs that have broken similar tools, through the whole product. Those of one layer are tested with that layer."""
 
 import shutil
-import weakref
+import tracemalloc
 
 import av
 import numpy as np
@@ -13,7 +13,6 @@ import mejaj
 from mejaj.core.errors import DataError
 from mejaj.core.task import Task
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
-from mejaj.datamodules.files import decoding
 from mejaj.featurizers import MelSpectrogram, NineFeatures, Pool
 from mejaj.zoo import Model
 
@@ -75,26 +74,19 @@ def test_half_precision_trains_through_an_fft_of_400(clips, tmp_path, quick, pre
     assert types == {torch.float32}
 
 
-def test_an_hour_is_scored_to_its_end_a_piece_at_a_time(tmp_path, monkeypatch):
+def test_an_hour_is_scored_to_its_end_a_piece_at_a_time(tmp_path):
     rate, minute = 8000, np.resize(synthetic_clip("sad", 0), 60 * 8000)
     with soundfile.SoundFile(tmp_path / "hour.wav", "w", rate, 1) as file:
         for _ in range(60):
             file.write(minute)
     model, heard = untrained(Pool(featurizer=MelSpectrogram(sample_rate=rate, n_fft=64, n_mels=4))), []
     model.featurizer.register_forward_pre_hook(lambda _, inputs: heard.append(int(inputs[1].sum()) / rate))
-    joined, made, held = decoding._joined, [], []
-
-    def counted(*arguments):
-        piece = joined(*arguments)
-        made.append(weakref.ref(piece[0]))
-        held.append(sum(samples() is not None for samples in made))
-        return piece
-
-    monkeypatch.setattr(decoding, "_joined", counted)
-    monkeypatch.setattr(decoding, "LONGEST_CLIP", 60)
+    tracemalloc.start()
     model.predict(tmp_path / "hour.wav")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert sum(heard) == pytest.approx(3600)
-    assert len(made) > 50 and max(held) <= 8
+    assert peak < 3600 * rate * 4 / 4
 
 
 def test_a_truncated_file_among_a_thousand_stops_the_run_before_it_starts(tmp_path, write_audio, quick):

@@ -54,13 +54,13 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/finetuning.md"])
-def test_a_newcomers_commands_run_as_they_are_typed(page, cli, clips, tmp_path):
+def test_a_newcomers_commands_run_as_they_are_typed(page, cli, spoken, tmp_path):
     if not isinstance(try_to_load_from_cache("openai/whisper-small", "model.safetensors"), str):
         pytest.skip("whisper-small is not downloaded")
-    shutil.copytree(clips, "clips", ignore=shutil.ignore_patterns("s[4-6]_*", "*_3.wav"))
-    shutil.copytree(clips / "sad", "anna", ignore=shutil.ignore_patterns("s[2-6]_*"))
+    shutil.copytree(spoken, "clips")
+    shutil.copytree(spoken / "sad", "anna", ignore=shutil.ignore_patterns("s[2-6]_*"))
     for name in ("new.mp3", "call.mp3"):
-        soundfile.write(name, *soundfile.read(clips / "sad/s6_1.wav"))
+        soundfile.write(name, *soundfile.read(spoken / "sad/s4_1.wav"))
     typed = [words for words in commands(ROOT / page) if words[0] != "serve"]
     assert len(typed) > 3
     for words in typed:

@@ -29,7 +29,7 @@ from .networks.base import Network as Network
 from .networks.items import ItemDetectors as ItemDetectors
 from .networks.items import LinearItems as LinearItems
 from .networks.linear import LinearHead as LinearHead
-from .predictor import Prediction as Prediction
+from .predictions import Prediction as Prediction
 from .predictor import Predictor as Predictor
 from .storage.loading import load as load
 from .storage.publishing import Upload as Upload

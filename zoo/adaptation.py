@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Iterable
-from functools import partial
 
 import torch
 
 from mejaj.core.errors import DataError
-from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.listening.pieces import as_batch, in_groups, read_pieces, whole
+from mejaj.datamodules.batches import Batch, in_groups
+from mejaj.datamodules.listening.listener import Listener
+from mejaj.datamodules.listening.pieces import as_batch
 from mejaj.datamodules.listening.recordings import Input, batch_seconds
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
@@ -41,8 +41,8 @@ def adapt(model: Predictor, inputs: Input | Iterable[Input]) -> Predictor:
     """
 
     def batches() -> Iterable[Batch]:
-        pieces = read_pieces(inputs, partial(whole, featurizers=model.featurizers()))
-        for group in in_groups(pieces, batch_seconds(model.device)):
+        pieces = Listener(model.listening, model.featurizers()).pieces(inputs)
+        for group in in_groups(pieces, lambda piece: piece.seconds, batch_seconds(model.device)):
             if errors := [piece.error for piece in group if piece.error]:
                 raise DataError(errors[0])
             yield as_batch(group, model.featurizers(), model.device)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec
+from mejaj.core.listening import MUSIC, Listening
 from mejaj.core.recipes import checked
 from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task
@@ -13,6 +14,7 @@ from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.pretrained.text import Featurizer
+from mejaj.featurizers.segments import shortest_input
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
 from mejaj.zoo.networks.unregistered import Unregistered
@@ -27,13 +29,18 @@ class Model(Predictor):
         featurizer: Its front end, frozen or trainable.
         network: A registered name, a mapping of `name` and options, or a module of the right sizes. One that is no
             registered `Network` trains and predicts, but cannot be saved.
+        listening: What it scores of a recording. Training sets this to the way in which the training clips were heard.
     """
 
     started: Tensor
     """Whether the scalers have been fitted. Further training keeps them."""
 
     def __init__(
-        self, task: Task, featurizer: Featurizer, network: str | dict[str, Any] | NetworkSpec | nn.Module = "linear"
+        self,
+        task: Task,
+        featurizer: Featurizer,
+        network: str | dict[str, Any] | NetworkSpec | nn.Module = "linear",
+        listening: Listening | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(network, nn.Module):
@@ -42,6 +49,7 @@ class Model(Predictor):
             network = Unregistered(network)
         network.bind(task)
         self.task = task
+        self.listening = listening or (MUSIC if shortest_input([featurizer]) else Listening())
         self.featurizer = featurizer
         self.scaler = Standardize(featurizer.size)
         self.network = network
@@ -54,7 +62,7 @@ class Model(Predictor):
         return [self.featurizer]
 
     def config(self) -> ModelConfig:
-        return checked(ModelConfig, {"task": self.task, "featurizer": self.featurizer, "network": self.network})
+        return checked(ModelConfig, {name: getattr(self, name) for name in ModelConfig.model_fields})
 
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The featurizer's output. It is left in the batch, so that models that share it compute it once."""

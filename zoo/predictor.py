@@ -3,71 +3,32 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.errors import DataError, MejajError
+from mejaj.core.console import say
+from mejaj.core.listening import Listening
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
-from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.files.decoding import LONGEST_CLIP
-from mejaj.datamodules.listening.pieces import Piece, as_batch, in_groups, read_pieces, whole
+from mejaj.datamodules.batches import Batch, in_groups
+from mejaj.datamodules.listening.listener import Listener
+from mejaj.datamodules.listening.pieces import Piece, as_batch
 from mejaj.datamodules.listening.recordings import Input, batch_seconds
-from mejaj.datamodules.listening.windows import windows
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
+from mejaj.zoo.predictions import Prediction, all_good, of_piece, summed_up
 from mejaj.zoo.storage.publishing import Upload, push
 from mejaj.zoo.storage.saving import save_model
 
-WINDOW = 5.0
-"""A timeline's longest stretch, in seconds: about the length of the clips in emotion corpora."""
+Inputs = Input | Iterable[Input]
+Rttm = str | os.PathLike[str] | None
 
-
-@dataclass(frozen=True)
-class Prediction:
-    """One input's result.
-
-    `scores` holds each label's probability, or each target's value. `label` is the likeliest class, and None for other
-    tasks. `members` holds the scores of a vote's members by name, and `items` the questionnaire items behind each
-    trait, for a model that has them. In a timeline `start` and `end` are in seconds, and `channel` counts from 0 or
-    is None for the mix. An input that could not be scored has an `error` and nothing else.
-    """
-
-    input: str
-    label: str | None
-    scores: dict[str, float]
-    error: str | None = None
-    members: dict[str, dict[str, float]] = field(default_factory=dict)
-    items: dict[str, dict[str, float]] = field(default_factory=dict)
-    start: float | None = None
-    end: float | None = None
-    channel: int | None = None
-
-
-def _failed(name: str, error: str) -> Prediction:
-    return Prediction(name, None, {}, error)
-
-
-def _all_good(predictions: Iterable[Prediction]) -> list[Prediction]:
-    good = []
-    for prediction in predictions:
-        if prediction.error:
-            raise DataError(prediction.error)
-        good.append(prediction)
-    return good
-
-
-def _mean(parts: Sequence[Any], weights: Sequence[float]) -> Any:
-    """The weighted mean of numbers, or of nested dicts of them."""
-    if isinstance(parts[0], dict):
-        return {key: _mean([part[key] for part in parts], weights) for key in parts[0]}
-    return sum(part * weight for part, weight in zip(parts, weights, strict=True)) / sum(weights)
+# A model of songs scores a recording in one piece, so its own window would make a timeline of one stretch.
+_MUSIC_WINDOW = 5.0
 
 
 def _rows(columns: Any, count: int) -> list[Any]:
@@ -82,6 +43,8 @@ class Predictor(nn.Module):
     """A trained model with its meaning. It needs neither Lightning nor `datasets`."""
 
     task: Task
+    listening: Listening
+    """What it scores of a recording."""
     _card: tuple[str, str] | None = None
 
     def featurizers(self) -> list[Featurizer]:
@@ -163,60 +126,69 @@ class Predictor(nn.Module):
             dry_run=dry_run,
         )
 
-    def predict(self, inputs: Input | Iterable[Input]) -> list[Prediction]:
-        """Score audio files, folders of them, or `(samples, sample_rate)` pairs. A bad input raises `DataError`.
-
-        A model that reads only text also takes strings and `.txt` files.
-        """
-        return _all_good(self.stream(inputs))
-
-    def stream(self, inputs: Input | Iterable[Input]) -> Iterator[Prediction]:
-        """Like `predict`, but results come in order as they are ready, and a bad input's has an `error`."""
-        pieces = read_pieces(inputs, partial(whole, featurizers=self.featurizers()))
-        for _, scored in itertools.groupby(self._scored(pieces), lambda pair: pair[0].place):
-            parts = [(piece.name, piece.error, piece.seconds, values) for piece, values in scored]
-            names, errors, seconds, values = zip(*parts, strict=True)
-            yield _failed(names[0], errors[-1]) if errors[-1] else self._prediction(names[0], _mean(values, seconds))
-
-    def timeline(
-        self, inputs: Input | Iterable[Input], *, window: float = WINDOW, channels: bool = False
-    ) -> list[Prediction]:
-        """Scores over time: one prediction, with its `start` and `end`, for each stretch of sound between pauses.
+    def predict(self, inputs: Inputs, *, channels: bool = False, speakers: Rttm = None) -> list[Prediction]:
+        """One result for each recording: the mean of its stretches of speech, weighted by their duration.
 
         Args:
-            inputs: As for `predict`, of any length. A bad one raises `DataError`.
-            window: A longer stretch is cut into equal parts of at most this many seconds.
-            channels: Score each channel on its own, one after the other, instead of their mix.
+            inputs: One or several of: a file or a folder of them, a file's bytes, a file object, a Hugging Face audio
+                dict, or samples with their rate in either order. A model that reads only text also takes strings and
+                `.txt` files.
+            channels: Give one result for each channel, or for each audio track of a file that has several.
+            speakers: An RTTM file from a diarizer, for one result for each speaker.
+
+        Returns:
+            The results in the order of the inputs. That of a channel or speaker without speech has an `error`.
+
+        Raises:
+            DataError: An input cannot be read, or holds no speech.
         """
-        return _all_good(self.stream_timeline(inputs, window=window, channels=channels))
+        return all_good(self.stream(inputs, channels=channels, speakers=speakers))
+
+    def stream(self, inputs: Inputs, *, channels: bool = False, speakers: Rttm = None) -> Iterator[Prediction]:
+        """Like `predict`, but results come in order as they are ready, and a bad input's has an `error`."""
+        listener = Listener(self.listening, self.featurizers(), channels=channels, speakers=speakers)
+        for _, scored in itertools.groupby(self._scored(listener.pieces(inputs)), lambda pair: pair[0]):
+            yield from summed_up([prediction for _, prediction in scored], self.task)
+
+    def timeline(
+        self, inputs: Inputs, *, window: float | None = None, channels: bool = False, speakers: Rttm = None
+    ) -> list[Prediction]:
+        """Scores over time: one prediction, with its `start` and `end`, for each stretch of speech between pauses.
+
+        Args:
+            inputs: As for `predict`, of any length.
+            window: A longer stretch is cut into parts of at most this many seconds. By default it is the model's
+                own, about the length of its training clips.
+            channels: Score each channel on its own, one after the other, instead of their mix.
+            speakers: An RTTM file from a diarizer, which gives each stretch its `speaker`.
+
+        Raises:
+            DataError: An input cannot be read, or holds no speech.
+        """
+        return all_good(self.stream_timeline(inputs, window=window, channels=channels, speakers=speakers))
 
     def stream_timeline(
-        self, inputs: Input | Iterable[Input], *, window: float = WINDOW, channels: bool = False
+        self, inputs: Inputs, *, window: float | None = None, channels: bool = False, speakers: Rttm = None
     ) -> Iterator[Prediction]:
         """Like `timeline`, but results come in order as they are ready, and a bad input's last has an `error`."""
-        if not 1 <= window <= LONGEST_CLIP:
-            raise MejajError(f"The window must be from 1 to {LONGEST_CLIP} seconds, not {window:g}.")
-        pieces = read_pieces(inputs, partial(windows, featurizers=self.featurizers(), window=window, channels=channels))
-        for piece, values in self._scored(pieces):
-            span = {
-                "start": round(piece.start, 3),
-                "end": round(piece.start + piece.seconds, 3),
-                "channel": piece.channel,
-            }
-            yield _failed(piece.name, piece.error) if piece.error else self._prediction(piece.name, values | span)
+        if window is None and self.listening.sound == "music":
+            window = _MUSIC_WINDOW
+        listener = Listener(self.listening, self.featurizers(), window=window, channels=channels, speakers=speakers)
+        for _, prediction in self._scored(listener.pieces(inputs)):
+            if prediction.error and not prediction.failed:
+                say(prediction.error)
+            else:
+                yield prediction
 
-    def _prediction(self, name: str, values: dict[str, Any]) -> Prediction:
-        label = max(self.labels, key=values["scores"].get) if self.task.kind == "classes" else None
-        return Prediction(name, label, **values)
-
-    def _scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[Piece, dict[str, Any]]]:
-        """Each piece with its values. Batches run side by side, one to a core; a lone or long one gets all cores."""
+    def _scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, Prediction]]:
+        """Each piece's `place` and result. Batches run side by side, one to a core; a lone or long one gets all."""
         most = batch_seconds(self.device)
         long = most * torch.get_num_threads()
+        groups = in_groups(pieces, lambda piece: piece.seconds, most)
         training = self.training
         self.eval()
         try:
-            for alone, run in itertools.groupby(in_groups(pieces, most), lambda group: group[0].seconds > long):
+            for alone, run in itertools.groupby(groups, lambda group: group[0].seconds > long):
                 first = [] if alone else list(itertools.islice(run, 2))
                 shared = len(first) == 2 and self.device.type == "cpu"
                 for scored in (map_on_cores if shared else map)(self._score_group, itertools.chain(first, run)):
@@ -225,7 +197,7 @@ class Predictor(nn.Module):
             self.train(training)
 
     @torch.no_grad()
-    def _score_group(self, pieces: Sequence[Piece]) -> list[tuple[Piece, dict[str, Any]]]:
+    def _score_group(self, pieces: Sequence[Piece]) -> list[tuple[int, Prediction]]:
         rows: Iterator[dict[str, Any]] = iter(())
         if good := [piece for piece in pieces if not piece.error]:
             batch = as_batch(good, self.featurizers(), self.device)
@@ -233,4 +205,4 @@ class Predictor(nn.Module):
             votes = {name: dict(zip(self.labels, own.T, strict=True)) for name, own in members.items()}
             labelled = dict(zip(self.labels, scores.T, strict=True))
             rows = iter(_rows({"scores": labelled, "members": votes, "items": self.items(batch)}, len(good)))
-        return [(piece, {} if piece.error else next(rows)) for piece in pieces]
+        return [(piece.place, of_piece(piece, {} if piece.error else next(rows), self.task)) for piece in pieces]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError
+from mejaj.core.listening import Listening, shared_listening
 from mejaj.core.schema import VoteConfig
 from mejaj.datamodules.batches import Batch
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -56,6 +57,15 @@ class SoftVote(Predictor):
 
     def featurizers(self) -> list[Featurizer]:
         return [featurizer for member in self.voters().values() for featurizer in member.featurizers()]
+
+    @property
+    def listening(self) -> Listening:
+        return shared_listening([member.listening for member in self.voters().values()])
+
+    @listening.setter
+    def listening(self, listening: Listening) -> None:
+        for member in self.voters().values():
+            member.listening = listening
 
     def config(self) -> VoteConfig:
         return VoteConfig(members={name: member.config() for name, member in self.voters().items()})

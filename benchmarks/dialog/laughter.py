@@ -129,9 +129,7 @@ def main() -> None:
                 clips = (Clip(f"{folder}/{call}_{role}.wav") for role in ROLES)
                 channels = [Channel(clip, stack.enter_context(tempfile.TemporaryFile())) for clip in clips]
                 activities = find_activity(channels)
-                scores = [
-                    finder.scores(channel, own.regions) for channel, own in zip(channels, activities, strict=True)
-                ]
+                scores = [finder.scores(channel, own.sounds) for channel, own in zip(channels, activities, strict=True)]
             minutes += max(channel.seconds for channel in channels) / 60
             for threshold in thresholds:
                 found = [(side, *laugh) for side in (0, 1) for laugh in laughs_among(scores[side], threshold)]

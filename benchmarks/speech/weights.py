@@ -11,7 +11,9 @@ from pathlib import Path
 import mejaj
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
+from mejaj.core.listening import MUSIC
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
+from mejaj.datamodules.files.walking import audio_files
 from mejaj.evaluation.reports.pages import show
 
 ROOT = Path(__file__).parents[2]
@@ -23,9 +25,21 @@ MODELS = {
 }
 
 
+def _source(corpus: str, data: Path, scratch: Path) -> str:
+    """A corpus as DATA. Of EMO-DB, only the emotions that BanglaSER has too: anger, happiness, sadness and neutral."""
+    if corpus != "emodb":
+        return f"{corpus}:{data / corpus}"
+    (folder := scratch / "emodb").mkdir()
+    for path in (path for path in audio_files(data / corpus) if path.name[5] in "WFTN"):
+        (folder / path.name).symlink_to(path.resolve())
+    return f"emodb:{folder}"
+
+
 def outputs(name: str) -> list[dict[str, float]]:
     clips = [(synthetic_clip(label, 0, 0).astype("float32").repeat(2), 16_000) for label in ("angry", "happy", "sad")]
-    return [prediction.scores for prediction in mejaj.load(ROOT / "zoo/weights" / name, device="cpu").predict(clips)]
+    model = mejaj.load(ROOT / "zoo/weights" / name, device="cpu")
+    model.listening = MUSIC  # These clips are no speech, and are to be scored whole.
+    return [prediction.scores for prediction in model.predict(clips)]
 
 
 def table() -> Rows:
@@ -45,8 +59,9 @@ def main() -> None:
     options = parser.parse_args()
     for name in options.names:
         (corpora, split), folder = MODELS[name], ROOT / "zoo/weights" / name
-        with tempfile.TemporaryDirectory() as out:
-            run = mejaj.train(name, [f"{corpus}:{options.data / corpus}" for corpus in corpora], out, split=split)
+        with tempfile.TemporaryDirectory() as scratch:
+            sources = [_source(corpus, options.data, Path(scratch)) for corpus in corpora]
+            run = mejaj.train(name, sources, Path(scratch, "run"), split=split)
             shutil.copytree(run.path / "model", folder, dirs_exist_ok=True)
         entry = {key: run.metrics[key] for key in ("protocol", "clips", "scores", "intervals", "calibration_error")}
         entry |= {"bytes": sum(path.stat().st_size for path in folder.iterdir()), "outputs": outputs(name)}

@@ -5,11 +5,11 @@ untrained head, which costs what a trained one does. The peer is slow, so its ti
 """
 
 import argparse
-import json
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +27,19 @@ _PEER_FILES = 24
 _SAVE_OURS = """
 import sys
 from mejaj.core.recipes import load_recipe
+from mejaj.core.listening import Listening
 from mejaj.core.task import Task
 from mejaj.zoo import Model
-Model(Task(kind="classes", labels=tuple("abcde")), load_recipe(sys.argv[1]).featurizer.build()).save(sys.argv[2])
+task, listening = Task(kind="classes", labels=tuple("abcde")), Listening(sound="speech", window=5)
+Model(task, load_recipe(sys.argv[1]).featurizer.build(), listening=listening).save(sys.argv[2])
+"""
+
+_SAVE_DEAF = """
+import sys, mejaj
+from mejaj.core.listening import MUSIC
+model = mejaj.load("emotion")
+model.listening = MUSIC
+model.save(sys.argv[1])
 """
 
 _SAVE_PEER = """
@@ -101,26 +111,13 @@ def _start(name: str, data: Path, scratch: Path) -> None:
     record("predicting", {name: {"commands": {key: _median(command) for key, command in commands.items()}}})
 
 
-def _pauses(name: str, data: Path, scratch: Path) -> None:
-    """The timeline's pauses against the transcripts of the last four calls. The first four chose its thresholds."""
-    # A child's peak memory starts at its parent's, so torch is imported only here, in the last part.
-    from mejaj.datamodules.listening.speech import sound_spans
-
-    speech, pauses = [], []
-    for transcript in sorted(data.glob("harper_valley/transcript/*.json"))[4:]:
-        for side in ("agent", "caller"):
-            samples, rate = decode(Clip(str(next(data.glob(f"harper_valley/audio/{side}/{transcript.stem}.*")))))
-            scored, words, marked = np.zeros((3, len(samples)), bool)
-            for first, last in sound_spans(samples, rate):
-                scored[first:last] = True
-            for turn in (turn for turn in json.loads(transcript.read_bytes()) if turn["speaker_role"] == side):
-                first, last = (rate * (turn["start_ms"] + offset) // 1000 for offset in (0, turn["duration_ms"]))
-                marked[first:last] = True
-                words[first:last] |= any(word[0] not in "[<" for word in turn["human_transcript"].split())
-            speech.append(scored[words])
-            pauses.append(~scored[~marked])
-    shares = {"speech_scored": np.concatenate(speech).mean(), "pauses_skipped": np.concatenate(pauses).mean()}
-    record("predicting", {name: shares})
+def _calls(name: str, data: Path, scratch: Path) -> None:
+    """Harper Valley's sixteen channels with `emotion`, beside the same model made to score everything."""
+    run([sys.executable, "-c", _SAVE_DEAF, scratch / "model"])
+    audio = data / "harper_valley/audio"
+    models = {"speech": "emotion", "everything": scratch / "model"}
+    costs = {key: _median(partial(mejaj, "predict", "--model", model, audio)) for key, model in models.items()}
+    record("predicting", {name: costs})
 
 
 def _cost(cost: dict[str, float]) -> str:
@@ -148,14 +145,14 @@ def start() -> Rows:
         yield f"`{command}`", f"{cost['seconds']:.2f} s"
 
 
-def pauses() -> Rows:
-    entry = results("predicting")["pauses"]
-    yield "Speech that is scored", "Time between turns that is skipped"
-    yield f"{entry['speech_scored']:.1%}", f"{entry['pauses_skipped']:.1%}"
+def calls() -> Rows:
+    speech, everything = (results("predicting")["calls"][key] for key in ("speech", "everything"))
+    yield "Only the speech", "Everything", "Speed-up"
+    yield _cost(speech), _cost(everything), f"**{everything['seconds'] / speech['seconds']:.1f}x**"
 
 
 def main() -> None:
-    parts = {"ours": _ours, "peer": _peer, "long": _long, "start": _start, "pauses": _pauses}
+    parts = {"ours": _ours, "peer": _peer, "long": _long, "start": _start, "calls": _calls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the folders banglaser and harper_valley")
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"some of {', '.join(parts)}; by default all")

@@ -18,7 +18,15 @@ from mejaj.core.escaping import csv_text, terminal_text
 from mejaj.core.files import new_file
 from mejaj.datamodules.batches import by_length, pad
 from mejaj.datamodules.files.decoding import no_signal
-from mejaj.datamodules.listening.recordings import Input, batch_seconds, default_device, expand, input_pieces, too_short
+from mejaj.datamodules.listening.recordings import (
+    Input,
+    Source,
+    batch_seconds,
+    default_device,
+    expand,
+    input_pieces,
+    too_short,
+)
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.framing import even_slices
 from mejaj.featurizers.ops.resampling import resample
@@ -32,27 +40,23 @@ _Block = tuple[list[str], np.ndarray, np.ndarray]
 """Each row's input and frame number, and the features `[C, rows]`."""
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
-
-
-def _waveform(name: str, item: Input, rate: int, shortest: float) -> Tensor:
-    runs = itertools.groupby(input_pieces(name, item), key=lambda piece: piece[1])
-    parts = [resample(_joined([torch.from_numpy(samples) for samples, _ in run]), own, rate) for own, run in runs]
-    if not (length := sum(map(len, parts))):
+def _waveform(name: str, item: Source, rate: int, shortest: float) -> Tensor:
+    parts = list(input_pieces(name, item))
+    if not parts:
         raise no_signal(name)
-    if length < shortest * rate:
+    samples = np.concatenate([samples for samples, _ in parts]) if len(parts) > 1 else parts[0][0]
+    if len(samples) < shortest * parts[0][1]:
         raise too_short(name, shortest)
-    return _joined(parts)
+    return resample(torch.from_numpy(samples), parts[0][1], rate)
 
 
-def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Input]]) -> Iterator[tuple[str, np.ndarray]]:
+def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Source]]) -> Iterator[tuple[str, np.ndarray]]:
     """Each input's features, in order. After a bad input the rest are only decoded, so that one error names all."""
     device, rate, shortest = default_device(), featurizer.sample_rate, shortest_input([featurizer])
     featurizer.to(device).eval()
     faults: list[AudioError] = []
 
-    def several(group: Sequence[tuple[str, Input]]) -> list[tuple[str, np.ndarray]]:
+    def several(group: Sequence[tuple[str, Source]]) -> list[tuple[str, np.ndarray]]:
         found: dict[int, np.ndarray] = {}
         held: dict[int, Tensor] = {}
         for place, (name, item) in enumerate(group):

@@ -1,6 +1,7 @@
 """A corpus's input to one featurizer: cached features if it is frozen, waveforms if it is trained."""
 
 import importlib.metadata
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.datamodules.files.decoding import decode
 from mejaj.datamodules.listening.recordings import batch_seconds, default_device
+from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.music.songs import refuse_short
 from mejaj.featurizers.base import RandomTransform, WaveformTransform
@@ -29,12 +31,12 @@ _BYTES_IN_MEMORY = 128 << 20
 
 
 class FeatureSet:
-    """Each clip, and a seeded copy of it for each chain of transforms in `augment`. Copy 0 is the clip itself.
+    """Each of a corpus's `stretches`, and a seeded copy of it for each chain of transforms in `augment`.
 
-    The copies of `test_augment` come after those, and are never trained on.
+    Copy 0 is the stretch itself. The copies of `test_augment` come last, and are never trained on.
 
-    Cached features are keyed by the audio's samples, the featurizer's settings and weights, the arithmetic of the
-    device, the package's version and, for a copy, its transforms and seed.
+    Cached features are keyed by the clip's samples and the span, the featurizer's settings and weights, the
+    arithmetic of the device, the package's version and, for a copy, its transforms and seed.
     """
 
     def __init__(
@@ -59,70 +61,85 @@ class FeatureSet:
             key_of([step.spec().model_dump(mode="json") for step in chain], copy, seed) if copy else ""
             for copy, chain in enumerate(self.chains)
         ]
-        self.seconds = np.array([scan.seconds for scan in corpus.scans])
+        self.seconds = corpus.stretches.seconds
         self._held = Memory(_BYTES_IN_MEMORY)
 
-    def _entry(self, row: int, copy: int) -> str:
-        digest = self.corpus.scans[row].digest
+    def _entry(self, part: int, copy: int) -> str:
+        stretches = self.corpus.stretches
+        scan, span = self.corpus.scans[stretches.rows[part]], stretches.spans[part]
+        digest = scan.digest if span == (0, scan.seconds) else key_of(scan.digest, span)
         return key_of(digest, self.copy_keys[copy]) if copy else digest
 
-    def _inputs(self, rows: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """The padded input of some rows, for each copy in turn. The audio is decoded once."""
-        decoded = (decode(self.corpus.clips[row]) for row in rows)
-        rate = self.featurizer.sample_rate
-        clean = pad([resample(torch.from_numpy(samples), own, rate) for samples, own in decoded])
+    def _waveforms(self, parts: Sequence[int]) -> Iterator[Tensor]:
+        """Some stretches at the featurizer's rate. A clip is decoded once for those of its stretches that adjoin."""
+        stretches = self.corpus.stretches
+        for row, own in itertools.groupby(parts, stretches.rows.item):
+            samples, rate = decode(self.corpus.clips[row])
+            for part in own:
+                waveform = torch.from_numpy(excerpt(samples, rate, stretches.spans[part]))
+                yield resample(waveform, rate, self.featurizer.sample_rate)
+
+    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The padded input of some stretches, for each copy in turn. The audio is decoded once."""
+        clean = pad(list(self._waveforms(parts)))
         for copy in copies:
-            waveforms, lengths = (part.to(self.device) for part in clean)
+            waveforms, lengths = (tensor.to(self.device) for tensor in clean)
             for place, step in enumerate(self.chains[copy]):
-                seeds = [int(key_of(self._entry(row, copy), place)[:15], 16) for row in rows]
+                seeds = [int(key_of(self._entry(part, copy), place)[:15], 16) for part in parts]
                 options = {"seeds": seeds} if isinstance(step, RandomTransform) else {}
                 waveforms, lengths = step.to(self.device)(waveforms, lengths, **options)
             yield waveforms, lengths
 
     @torch.no_grad()
-    def _extract(self, rows: Sequence[int], copies: Iterable[int]) -> None:
-        missing = [copy for copy in copies if any(self.store.get(self._entry(row, copy)) is None for row in rows)]
+    def _extract(self, parts: Sequence[int], copies: Iterable[int]) -> None:
+        missing = [copy for copy in copies if any(self.store.get(self._entry(part, copy)) is None for part in parts)]
         self.featurizer.to(self.device)
-        for copy, inputs in zip(missing, self._inputs(rows, missing), strict=True):
+        for copy, inputs in zip(missing, self._inputs(parts, missing), strict=True):
             features, frames = self.featurizer(*inputs)
-            for row, values, count in zip(rows, features.float().cpu().numpy(), frames.tolist(), strict=True):
+            for part, values, count in zip(parts, features.float().cpu().numpy(), frames.tolist(), strict=True):
                 if not np.isfinite(values).all():
-                    raise AudioError(f"{self.corpus.ids[row]} gives features that are not finite. Check the recording.")
-                self.store.put(self._entry(row, copy), features=values[:, :count])
+                    name = self.corpus.ids[self.corpus.stretches.rows[part]]
+                    raise AudioError(f"{name} gives features that are not finite. Check the recording.")
+                self.store.put(self._entry(part, copy), features=values[:, :count])
+
+    def _in_batches(self, parts: np.ndarray) -> list[list[int]]:
+        """Stretches by the length of their clips' longest, so that a clip's stay together and little is padding."""
+        rows, longest = self.corpus.stretches.rows, np.zeros(len(self.corpus))
+        np.maximum.at(longest, rows, self.seconds)
+        return list(by_length(longest[rows], np.sort(parts), 256, batch_seconds(self.device)))
 
     def prepare(self) -> None:
         """Compute and store the features that the cache lacks. Under DDP the ranks share the work through it."""
         if not self.cached:
             return
-        distinct = list({scan.digest: row for row, scan in enumerate(self.corpus.scans)}.values())
+        distinct = list({self._entry(part, 0): part for part in range(len(self.seconds))}.values())
 
-        def lacks(row: int) -> bool:
-            return any(self._entry(row, copy) not in self.store for copy in self.training_copies)
+        def lacks(part: int) -> bool:
+            return any(self._entry(part, copy) not in self.store for copy in self.training_copies)
 
-        def extract(rows: list[int]) -> int:
-            if missing := list(filter(lacks, rows)):
+        def extract(parts: list[int]) -> int:
+            if missing := list(filter(lacks, parts)):
                 self._extract(missing, self.training_copies)
-            return len(rows)
+            return len(parts)
 
-        batches = list(by_length(self.seconds, np.array(distinct), 256, batch_seconds(self.device)))
         with progress("Computing features", len(distinct)) as advance:
-            for done in in_step(map_on_cores(extract, own_first(batches))):
+            for done in in_step(map_on_cores(extract, own_first(self._in_batches(np.array(distinct))))):
                 advance(done)
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know about the inputs."""
         return []
 
-    def get(self, row: int, copy: int = 0) -> Tensor:
-        """Features `[C, frames]`, or the input `[T]` of a trainable featurizer."""
-        entry = self._entry(row, copy)
+    def get(self, part: int, copy: int = 0) -> Tensor:
+        """A stretch's features `[C, frames]`, or the input `[T]` of a trainable featurizer."""
+        entry = self._entry(part, copy)
         if entry in self._held:
             return self._held[entry]
         if self.cached:
             while (stored := self.store.get(entry)) is None:
-                self._extract([row], [copy])
+                self._extract([part], [copy])
             values = torch.from_numpy(stored["features"])
         else:
-            inputs, lengths = next(self._inputs([row], [copy]))
+            inputs, lengths = next(self._inputs([part], [copy]))
             values = inputs[0, : int(lengths[0])].cpu()
         return self._held.keep(entry, values)

@@ -30,33 +30,33 @@ class TextSet(FeatureSet):
         reader = self.featurizer.transcriber
         self._heard_by = key_of(reader.checkpoint.identity, reader.language) if self.corpus.spoken else None
 
-    def _entry(self, row: int, copy: int) -> str:
-        entry = super()._entry(row, copy)
+    def _entry(self, part: int, copy: int) -> str:
+        entry = super()._entry(part, copy)
         return key_of(entry, self._heard_by) if self._heard_by else entry
 
-    def _text(self, row: int, copy: int) -> str:
-        """A row's transcript. It is also kept under the row's entry, which finds it again without decoding."""
-        store, key = Store("transcripts", "rows"), self._entry(row, copy)
-        return store.text(key, lambda: transcript(self.featurizer, self._waveform(row, copy), self.device))
+    def _text(self, part: int, copy: int) -> str:
+        """A stretch's transcript. It is also kept under its entry, which finds it again without decoding."""
+        store, key = Store("transcripts", "rows"), self._entry(part, copy)
+        return store.text(key, lambda: transcript(self.featurizer, self._waveform(part, copy), self.device))
 
-    def _waveform(self, row: int, copy: int) -> Tensor:
-        return next(super()._inputs([row], [copy]))[0][0]
+    def _waveform(self, part: int, copy: int) -> Tensor:
+        return next(super()._inputs([part], [copy]))[0][0]
 
     @cached_property
     def texts(self) -> list[str]:
-        """Each row's text."""
+        """Each stretch's text."""
         if not self.corpus.spoken:
             return self.corpus.texts
-        rows, texts = own_first(range(len(self.corpus))), {}
-        with progress("Transcribing", len(rows)) as advance:
-            for row, text in in_step(map_on_cores(lambda row: (row, self._text(row, 0)), rows)):
-                texts[row] = text
+        parts, texts = own_first(range(len(self.seconds))), {}
+        with progress("Transcribing", len(parts)) as advance:
+            for part, text in in_step(map_on_cores(lambda part: (part, self._text(part, 0)), parts)):
+                texts[part] = text
                 advance()
-        return [texts[row] for row in sorted(texts)]
+        return [texts[part] for part in sorted(texts)]
 
-    def _inputs(self, rows: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
         for copy in copies:
-            texts = [self._text(row, copy) if copy else self.texts[row] for row in rows]
+            texts = [self._text(part, copy) if copy else self.texts[part] for part in parts]
             ids, lengths = pad([self.featurizer.tokenize(text)[0] for text in texts])
             yield ids.to(self.device), lengths.to(self.device)
 

@@ -1,43 +1,43 @@
 """From an audio file of any common format to mono samples, through PyAV."""
 
-import gc
+import io
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from mejaj.core.errors import AudioError
+from mejaj.datamodules.files.containers import check_container, stated_seconds
 from mejaj.datamodules.files.limits import check_rate
-from mejaj.datamodules.files.truncation import check_container, check_length, stated_seconds
+from mejaj.datamodules.files.mixing import BLOCK, in_blocks, side_by_side, to_mono
+from mejaj.datamodules.files.tracks import read_track
 
 LONGEST_CLIP = 600
-"""Seconds of audio that are held at once. Training refuses a longer clip; prediction scores it piece by piece."""
+"""Seconds of audio that are held at once. Training refuses a longer clip; prediction reads it piece by piece."""
 
 # Twice the range of 16-bit dither, which is all that a muted microphone records.
 _SILENCE = 4 / 32768
-
-_BLOCK = 1 << 15
-# FFmpeg's `amovie` takes a demuxer's error for the end of the file. These state their length, or have no such error.
-_READ_IN_BLOCKS = ("mp3", "flac", "mov")
-
-_SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+_MOST_TRACKS = 64
 
 
 @dataclass(frozen=True)
 class Clip:
-    """A file, or the part of it from `start` to `end` seconds, with its channels averaged or one `channel` (from 0)."""
+    """A file, or the part of it from `start` to `end` seconds, with its channels mixed or one `channel` (from 0).
+
+    In a file with several audio tracks, each track is one channel. With `content`, `path` only names those bytes.
+    """
 
     path: str
     start: float | None = None
     end: float | None = None
     channel: int | None = None
+    content: bytes | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         if self.start is None and self.end is None:
@@ -65,44 +65,29 @@ def no_signal(name: object) -> AudioError:
 
 def _too_long(clip: Clip) -> AudioError:
     return AudioError(
-        f"{clip} is longer than {LONGEST_CLIP} s or changes its sample rate. "
+        f"{clip} is longer than {LONGEST_CLIP} s. "
         "Cut it into clips, for instance with start and end columns in a table."
     )
-
-
-def _mono(frame: av.AudioFrame, clip: Clip) -> np.ndarray:
-    channels = frame.layout.nb_channels
-    if clip.channel is not None and clip.channel >= channels:
-        raise AudioError(f"{clip} has {channels} channel(s), counted from 0, so it has no channel {clip.channel}.")
-    dtype = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
-    planes: Any = frame.planes
-    if frame.format.is_planar:
-        rows = [np.frombuffer(plane, dtype, frame.samples) for plane in planes]
-    else:
-        rows = list(np.frombuffer(planes[0], dtype, frame.samples * channels).reshape(-1, channels).T)
-    rows = rows if clip.channel is None else [rows[clip.channel]]
-    samples = rows[0].astype(np.float32)
-    for row in rows[1:]:
-        samples += row
-    if dtype.kind == "u":
-        samples -= 128 * len(rows)
-    if (scale := len(rows) * (1 if dtype.kind == "f" else 2 ** (8 * dtype.itemsize - 1))) > 1:
-        samples *= 1 / scale
-    return samples
 
 
 @contextmanager
 def _opened(clip: Clip) -> Iterator[InputContainer]:
     """A file that holds audio. Whatever FFmpeg finds wrong with it becomes an `AudioError`."""
-    # The whitelist keeps a playlist that is named like audio from reaching the network. Left to itself, FFmpeg
-    # searches a WAV file's samples for a hidden codec, which takes ten times as long as decoding a short clip.
-    # `max_size` is the bytes in a WAV file's packet, each of which costs a turn of a Python loop.
-    options = {"protocol_whitelist": "file", "max_probe_packets": "1", "max_size": str(4 * _BLOCK)}
+    # The whitelist keeps a playlist that is named like audio from reaching the network, and one that was handed over
+    # as bytes from reaching the disk. Left to itself, FFmpeg searches a WAV file's samples for a hidden codec, which
+    # takes ten times as long as decoding a short clip. `max_size` is the bytes in a WAV file's packet, each of which
+    # costs a turn of a Python loop.
+    protocols = "file" if clip.content is None else "none"
+    options = {"protocol_whitelist": protocols, "max_probe_packets": "1", "max_size": str(4 * BLOCK)}
     try:
-        check_container(clip.path)
-        with av.open(os.fspath(Path(clip.path).absolute()), options=options, metadata_errors="ignore") as container:
-            if not container.streams.audio or container.streams.audio[0].codec_context is None:
+        with Path(clip.path).open("rb") if clip.content is None else io.BytesIO(clip.content) as file:
+            options |= check_container(file, clip.path)
+        source = os.fspath(Path(clip.path).absolute()) if clip.content is None else io.BytesIO(clip.content)
+        with av.open(source, "r", options=options, metadata_errors="ignore") as container:
+            if not (tracks := _tracks(container)):
                 raise AudioError(f"{clip} holds no audio that can be decoded. Convert it to WAV or FLAC.")
+            if len(tracks) > _MOST_TRACKS:
+                raise AudioError(f"{clip} is past the limit of {_MOST_TRACKS} audio tracks. Export those you need.")
             yield container
     except FileNotFoundError:
         raise AudioError(f"{clip} does not exist. Check the path.") from None
@@ -112,105 +97,62 @@ def _opened(clip: Clip) -> Iterator[InputContainer]:
         ) from None
 
 
-def channel_count(path: str) -> int:
-    """The number of channels in a file's audio."""
-    with _opened(Clip(path)) as container:
-        return container.streams.audio[0].layout.nb_channels
+def _tracks(container: InputContainer) -> list[av.AudioStream]:
+    return [stream for stream in container.streams.audio if stream.codec_context and stream.sample_rate]
 
 
-def _blocks(container: InputContainer) -> Iterator[Any]:
-    """A file's audio in long frames. FFmpeg loops over the codec's own, without the GIL, so threads run in parallel."""
-    graph, form = av.filter.Graph(), container.format.name.partition(",")[0]
-    graph.threads = 1
-    options = {"format_name": form, "format_opts": "protocol_whitelist=file", "dec_threads": "1"}
-    try:
-        source = graph.add("amovie", filename=container.name, streams=str(container.streams.audio[0].index), **options)
-        graph.link_nodes(source, graph.add("asetnsamples", f"n={_BLOCK}:p=0"), graph.add("abuffersink")).configure()
-        with suppress(av.EOFError):
-            while True:
-                yield graph.pull()
-    finally:
-        # A graph has no `close`, and its tables of filters refer back to it. Its open file and some megabytes of
-        # buffers would wait for the cycle collector.
-        for table in gc.get_referents(graph):
-            if isinstance(table, dict):
-                table.clear()
+def _channels(container: InputContainer) -> int:
+    tracks = _tracks(container)
+    return len(tracks) if len(tracks) > 1 else tracks[0].layout.nb_channels
 
 
-def _decoded(container: InputContainer, clip: Clip, whole: bool) -> Iterator[tuple[np.ndarray, av.AudioFrame]]:
-    """Each frame with its mono samples. Where blocks stop at damage or a change of format, single frames go on."""
-    done = 0
-    if whole and container.format.name.startswith(_READ_IN_BLOCKS):
-        with suppress(av.FFmpegError, UnicodeEncodeError):  # A filter takes only UTF-8 file names.
-            for block in _blocks(container):
-                done += block.samples
-                yield _mono(block, clip), block
-            return
-    for frame in container.decode(container.streams.audio[0]):
-        if frame.samples > done:
-            yield _mono(frame, clip)[done:], frame
-        done = max(done - frame.samples, 0)
+def channel_count(clip: str | Clip) -> int:
+    """The number of channels in a file's audio, or of its audio tracks if it has several."""
+    with _opened(Clip(clip) if isinstance(clip, str) else clip) as container:
+        return _channels(container)
 
 
-def _frames(clip: Clip, longest: float = math.inf) -> Iterator[tuple[np.ndarray, int]]:
-    """The clip's samples and their rate, a block at a time, unless its header says it is over `longest` s."""
-    with _opened(clip) as container:
-        stream = container.streams.audio[0]
-        stream.codec_context.thread_count = 1
-        start, origin, tick = clip.start or 0.0, stream.start_time or 0, stream.time_base or 1
-        if min(stated_seconds(container), clip.end or math.inf) - start > longest + 1:
-            raise _too_long(clip)
-        position: float | None = 0.0
-        if start > 2:
-            # Lossy codecs need a run-up before their output is right.
-            container.seek(origin + int((start - 1) / tick), stream=stream)
-            position = None
-        for samples, frame in _decoded(container, clip, whole=position is not None):
-            check_rate(rate := frame.sample_rate, clip)
-            if position is None:
-                position = float(((frame.pts or 0) - origin) * tick)
-            first = max(round((start - position) * rate), 0)
-            last = len(samples) if clip.end is None else round((clip.end - position) * rate)
-            position += len(samples) / rate
-            if first < min(last, len(samples)):
-                yield samples[first:last], rate
-            if last < len(samples):
-                return
-        check_length(container, position or 0.0, clip.path)
-        if max(start, (clip.end or 0.0) - 0.25) > (position or 0.0):
+def pieces(clip: Clip, seconds: int | None = None, longest: float = math.inf) -> Iterator[tuple[np.ndarray, int]]:
+    """A clip as mono float32 samples with their rate, `seconds` at a time, or `LONGEST_CLIP`.
+
+    A clip whose header says that it is over `longest` seconds is refused at once.
+    """
+    with ExitStack() as stack:
+        container = stack.enter_context(_opened(clip))
+        if clip.channel is not None and clip.channel >= (count := _channels(container)):
+            raise AudioError(f"{clip} has {count} channel(s), counted from 0, so it has no channel {clip.channel}.")
+        every, start = _tracks(container), clip.start or 0.0
+        tracks = every if len(every) == 1 or clip.channel is None else [every[clip.channel]]
+        for track in tracks:
+            check_rate(track.sample_rate, clip)
+            if min(stated_seconds(container, track.index), clip.end or math.inf) - start > longest + 1:
+                raise _too_long(clip)
+        rate = max(track.sample_rate for track in tracks)
+        # Each track has a read position of its own.
+        containers = [container, *(stack.enter_context(_opened(clip)) for _ in tracks[1:])]
+        streams = [
+            read_track(own, track.index, rate, start, clip.end, clip.path, clip.content is None)
+            for own, track in zip(containers, tracks, strict=True)
+        ]
+        if len(every) > 1:
+            mono = to_mono(side_by_side([to_mono(stream) for stream in streams]))
+        else:
+            mono = to_mono(streams[0]) if clip.channel is None else (part[clip.channel] for part in streams[0])
+        count = 0
+        for samples in in_blocks(mono, (seconds or LONGEST_CLIP) * rate):
+            check_samples(samples, rate, clip)
+            count += len(samples)
+            yield np.ascontiguousarray(samples), rate
+        if (start and not count) or (clip.end or 0.0) - 0.25 > start + count / rate:
             raise AudioError(f"{clip} goes past the end of the file. Give start and end in seconds.")
-
-
-def _joined(blocks: list[np.ndarray], rate: int, clip: Clip) -> tuple[np.ndarray, int]:
-    samples = np.concatenate(blocks)
-    blocks.clear()
-    check_samples(samples, rate, clip)
-    return samples, rate
-
-
-def pieces(clip: Clip, seconds: float | None = None) -> Iterator[tuple[np.ndarray, int]]:
-    """A clip as mono float32 samples with their rate, in pieces of about `seconds`, or `LONGEST_CLIP`, at most."""
-    blocks: list[np.ndarray] = []
-    held = rate = 0
-    for block, block_rate in _frames(clip):
-        if blocks and (block_rate != rate or held >= (seconds or LONGEST_CLIP) * rate):
-            yield _joined(blocks, rate, clip)
-            held = 0
-        blocks.append(block)
-        held, rate = held + len(block), block_rate
-    if blocks:
-        yield _joined(blocks, rate, clip)
 
 
 def decode(clip: Clip) -> tuple[np.ndarray, int]:
     """A whole clip that holds a signal, as mono float32 samples with their rate."""
-    blocks: list[np.ndarray] = []
-    held = rate = 0
-    for block, block_rate in _frames(clip, LONGEST_CLIP):
-        if blocks and (block_rate != rate or held >= LONGEST_CLIP * rate):
+    found = None
+    for found in pieces(clip, LONGEST_CLIP + 1, LONGEST_CLIP):
+        if len(found[0]) >= (LONGEST_CLIP + 1) * found[1]:
             raise _too_long(clip)
-        blocks.append(block)
-        held, rate = held + len(block), block_rate
-    if not blocks or is_silent(samples := _joined(blocks, rate, clip)[0]):
+    if found is None or is_silent(found[0]):
         raise no_signal(clip)
-    return samples, rate
+    return found

@@ -8,8 +8,8 @@ from pathlib import Path
 from mejaj.core.errors import DataError
 
 _AUDIO_NAME = re.compile(
-    r".*\.(3gp|aac|aif[cf]?|amr|au|caf|flac|m4[ab]|mk[av]|mov|mp[234]|"
-    r"og[ag]|opus|rf64|sph|w64|wave?|web[am]|wma|wv)",
+    r".*\.(3g2|3gpp?|aac|ac3|aif[cf]?|amr|ape|asf|au|avi|caf|flac|flv|m2?ts|m4[abv]|mk[av]|mov|mp[234]|mpe?g|mxf|"
+    r"og[agv]|opus|rf64|sph|spx|vob|w64|wave?|web[am]|wm[av]|wv)",
     re.IGNORECASE | re.DOTALL,
 )
 

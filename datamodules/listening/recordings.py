@@ -1,20 +1,31 @@
-"""Unlabelled inputs, for predicting and featurizing: files, folders and samples in memory."""
+"""Unlabelled inputs, for predicting and featurizing: files, folders, and audio in memory in the forms it comes in."""
 
 import math
+import numbers
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.files.decoding import LONGEST_CLIP, Clip, check_samples, pieces
+from mejaj.datamodules.files.decoding import LONGEST_CLIP, Clip, channel_count, check_samples, pieces
+from mejaj.datamodules.files.limits import check_rate
+from mejaj.datamodules.files.mixing import as_floats, in_blocks, to_mono
 from mejaj.datamodules.files.walking import audio_files
 
-Input = str | os.PathLike[str] | tuple[np.ndarray | Tensor, int]
+Samples = np.ndarray | Tensor
+Input = str | os.PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | tuple[Samples, int] | tuple[int, Samples]
+"""A path, a file's bytes, a file object, a Hugging Face audio dict, or samples and their rate in either order."""
+
+Source = str | os.PathLike[str] | bytes | tuple[Any, int]
+"""What `expand` makes of an input: a path, a file's bytes, or samples and their rate."""
+
+_MOST_CHANNELS = 64
 
 
 def default_device() -> torch.device:
@@ -27,37 +38,103 @@ def batch_seconds(device: torch.device) -> float:
     return 30.0 if device.type == "cpu" else 300.0
 
 
-def expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Input]]:
+def _pair(item: object) -> tuple[Any, int] | None:
+    """Samples and their rate, if an item is those two in either order."""
+    if isinstance(item, tuple | list) and len(item) == 2:
+        for samples, rate in (item, item[::-1]):
+            if isinstance(rate, numbers.Real) and math.isfinite(rate) and isinstance(samples, Samples | list):
+                return samples, round(float(rate))
+    return None
+
+
+def _from_dict(item: Mapping[str, Any]) -> object:
+    """The audio in what `datasets` or a transformers pipeline calls an audio dict, or in a row that holds one."""
+    for key in ("array", "raw"):
+        if item.get(key) is not None:
+            return item[key], item.get("sampling_rate")
+    return next((item[key] for key in ("audio", "bytes", "path") if item.get(key) is not None), None)
+
+
+def _source(item: Any) -> Source | None:
+    if isinstance(item, str | os.PathLike):
+        return item
+    if isinstance(item, bytes | bytearray | memoryview):
+        return bytes(item)
+    if isinstance(item, Mapping):
+        return _source(_from_dict(item))
+    if hasattr(item, "get_all_samples"):  # torchcodec's decoder, which `datasets` gives for an audio column.
+        decoded = item.get_all_samples()
+        return decoded.data, decoded.sample_rate
+    if hasattr(item, "read"):
+        if hasattr(item, "seekable") and item.seekable():
+            item.seek(0)
+        return item.read() if isinstance(item.read(0), bytes) else None
+    return _pair(item)
+
+
+def expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Source]]:
     """Each input with its name, and in a folder's place the audio files below it."""
-    pair = isinstance(inputs, tuple) and len(inputs) == 2 and isinstance(inputs[1], int | np.integer)
-    single = pair or isinstance(inputs, str | os.PathLike | np.ndarray | Tensor)
+    lone = str | bytes | bytearray | memoryview | Mapping | Samples
+    single = isinstance(inputs, lone) or not isinstance(inputs, Iterable) or hasattr(inputs, "read") or _pair(inputs)
     items: Any = [inputs] if single else inputs
     for place, item in enumerate(items):
-        if isinstance(item, str | os.PathLike):
-            files: list[Any] = audio_files(Path(item)) if item and os.path.isdir(item) else []  # noqa: PTH112 (It takes any text.)
-            yield from ((os.fspath(file), file) for file in files or [item])
-        elif isinstance(item, tuple) and len(item) == 2:
-            yield f"input {place}", item
+        if (source := _source(item)) is None:
+            raise AudioError(
+                f"Input {place} ({type(item).__name__}) is not audio that can be read. Give a path, a file's bytes, "
+                "a file opened with 'rb', an audio dict, or samples as (samples, sample_rate)."
+            )
+        if isinstance(source, str | os.PathLike):
+            files: list[Any] = audio_files(Path(source)) if source and os.path.isdir(source) else []  # noqa: PTH112 (It takes any text.)
+            yield from ((os.fspath(file), file) for file in files or [source])
         else:
-            raise AudioError(f"Input {place} is neither a path nor a pair. Give samples as (samples, sample_rate).")
+            name = item.get("path") if isinstance(item, Mapping) else getattr(item, "name", None)
+            yield name if isinstance(name, str) else f"input {place}", source
+
+
+def _clip(name: str, source: str | os.PathLike[str] | bytes) -> Clip:
+    if isinstance(source, bytes):
+        return Clip(name, content=source)
+    if Path(source).is_dir():
+        raise AudioError(f"{name} holds no audio files. Give recordings, or a folder of them.")
+    return Clip(name)
+
+
+def _channels(name: str, given: Any) -> np.ndarray:
+    """Samples in memory as `[channels, samples]`. Of two axes, the shorter one holds the channels."""
+    if isinstance(given, Tensor):
+        given = (given.float() if given.is_floating_point() else given).detach().cpu().numpy()
+    samples = np.atleast_2d(np.squeeze(given))
+    if samples.ndim != 2 or samples.dtype.kind not in "fiu" or min(samples.shape) > _MOST_CHANNELS:
+        raise AudioError(
+            f"{name} must be one recording's numbers, with at most {_MOST_CHANNELS} channels, "
+            f"not {samples.dtype} {list(samples.shape)}."
+        )
+    return samples.T if 0 < samples.shape[1] < samples.shape[0] else samples
+
+
+def input_channels(name: str, source: Source) -> int:
+    """The number of an input's channels."""
+    return len(_channels(name, source[0])) if isinstance(source, tuple) else channel_count(_clip(name, source))
 
 
 def input_pieces(
-    name: str, item: Input, channel: int | None = None, seconds: int | None = None
+    name: str, source: Source, channel: int | None = None, seconds: int = LONGEST_CLIP
 ) -> Iterator[tuple[np.ndarray, int]]:
-    """An input's samples with their rate, about `seconds` at a time, or `LONGEST_CLIP`."""
-    if not isinstance(item, tuple):
-        if Path(item).is_dir():
-            raise AudioError(f"{name} holds no audio files. Give recordings, or a folder of them.")
-        yield from pieces(Clip(name, channel=channel), seconds)
+    """An input's mix, or one of its channels, as float32 samples with their rate, `seconds` at a time."""
+    if not isinstance(source, tuple):
+        yield from pieces(replace(_clip(name, source), channel=channel), seconds)
         return
-    samples, rate = torch.as_tensor(item[0]).detach().cpu(), int(item[1])
-    if samples.ndim != 1 or not samples.is_floating_point():
-        raise AudioError(
-            f"{name} must be one channel of floating-point samples, not {samples.dtype} {list(samples.shape)}."
-        )
-    check_samples(samples.float().numpy(), rate, name)
-    yield from ((piece.numpy(), rate) for piece in samples.float().split((seconds or LONGEST_CLIP) * rate))
+    samples, rate = _channels(name, source[0]), source[1]
+    check_rate(rate, name)
+    if samples.dtype.kind == "i" and samples.dtype.itemsize > 2:
+        # NumPy makes 64-bit integers of any list, and arithmetic widens 16-bit ones.
+        peak = max(int(samples.max(initial=0)), -int(samples.min(initial=0)) - 1)
+        samples = samples.astype(np.int16 if peak < 2**15 else np.int32 if peak < 2**31 else np.int64, copy=False)
+    rows = samples if channel is None else samples[channel : channel + 1]
+    parts = (as_floats(rows[:, start : start + seconds * rate]) for start in range(0, rows.shape[1], seconds * rate))
+    for piece in in_blocks(to_mono(parts), seconds * rate):
+        check_samples(piece, rate, name)
+        yield piece, rate
 
 
 def too_short(name: str, shortest: float) -> AudioError:

@@ -9,10 +9,12 @@ import pandas as pd
 
 from mejaj.core.console import say
 from mejaj.core.errors import AudioError, DataError, some
+from mejaj.core.listening import Listening
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import Task
 from mejaj.datamodules.files.decoding import Clip
 from mejaj.datamodules.files.spreadsheets import cell, numbers
+from mejaj.datamodules.listening.speech import Span, stretches
 from mejaj.datamodules.manifest.labels import Table, read_data
 from mejaj.datamodules.manifest.names import ALIASES, rated_traits
 from mejaj.datamodules.manifest.scanning import Scan, scan, scan_text
@@ -31,10 +33,32 @@ def _clips(table: Table) -> list[Clip]:
 
 
 @dataclass(frozen=True)
+class Stretches:
+    """A corpus's stretches in order: the `rows` that they are of, and their `spans` and lengths in `seconds`."""
+
+    rows: np.ndarray
+    spans: list[Span]
+    seconds: np.ndarray
+
+    @classmethod
+    def of(cls, found: Sequence[Sequence[Span]]) -> "Stretches":
+        """From each row's spans."""
+        spans = [span for own in found for span in own]
+        rows = np.repeat(np.arange(len(found)), [len(own) for own in found])
+        return cls(rows, spans, np.array([end - start for start, end in spans]))
+
+    def of_rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each row's first stretch, and how many it has."""
+        firsts = np.searchsorted(self.rows, rows)
+        return firsts, np.searchsorted(self.rows, rows, "right") - firsts
+
+
+@dataclass(frozen=True)
 class Corpus(Table):
-    """A `Table` with a `Scan` for each row."""
+    """A `Table` with a `Scan` for each row. Until it has a `listening`, its clips are heard whole."""
 
     scans: list[Scan]
+    listening: Listening | None = None
 
     def __len__(self) -> int:
         return len(self.scans)
@@ -60,6 +84,20 @@ class Corpus(Table):
     @cached_property
     def clips(self) -> list[Clip]:
         return _clips(self)
+
+    @cached_property
+    def stretches(self) -> Stretches:
+        """What a model scores of each row. A clip in which nothing is found is heard whole."""
+        return Stretches.of([own or [(0.0, scan.seconds)] for own, scan in zip(self.found, self.scans, strict=True)])
+
+    @cached_property
+    def found(self) -> list[list[Span]]:
+        """The stretches that the corpus's `listening` finds in each row."""
+        listening = None if self.listening is None or self.listening.sound == "music" else self.listening
+        return [
+            stretches(scan.activity, listening) if scan.activity and listening else [(0.0, scan.seconds)]
+            for scan in self.scans
+        ]
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -96,6 +134,12 @@ class Corpus(Table):
         task = Task(kind=self.task.kind, labels=tuple(labels)) if labels else self.task
         return replace(self, dataset=self.dataset.select(rows), scans=[self.scans[row] for row in rows], task=task)
 
+    def reduced(self, rows: Sequence[int], note: str) -> "Corpus":
+        """Some of the rows, without the classes that none of them has, and with a note that says why."""
+        classes = self.task.kind == "classes"
+        labels = [self.task.labels[label] for label in np.unique(self.targets[list(rows)])] if classes else None
+        return replace(self.select(rows, labels), notes=(*self.notes, note))
+
 
 def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
     """The rows whose audio can be used, and what is wrong with the others."""
@@ -123,13 +167,5 @@ def load_corpus(
         if not (options and options.skip_unreadable and len(corpus)):
             raise DataError(listed + "Mend them, or add skip_unreadable=true to go on without them.")
         say(listed + "They are left out.")
-        corpus = replace(
-            corpus,
-            notes=(
-                *corpus.notes,
-                f"{len(faults)} unreadable or silent clip(s) were left out.",
-            ),
-        )
-        if corpus.task.kind == "classes":
-            corpus = corpus.select(range(len(corpus)), [corpus.task.labels[i] for i in np.unique(corpus.targets)])
+        return corpus.reduced(range(len(corpus)), f"{len(faults)} unreadable or silent clip(s) were left out.")
     return corpus

@@ -1,9 +1,10 @@
-"""One pass over a corpus's audio before any long work, to find unreadable files, lengths and duplicates."""
+"""One pass over a corpus's audio before any long work, to find unreadable files, duplicates and speech."""
 
 import hashlib
+import importlib.metadata
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from mejaj.core.errors import AudioError
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect, detector_digest
+from mejaj.featurizers.ops.threads import map_on_cores
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Scan:
 
     digest: str
     seconds: float
+    activity: Activity | None = field(default=None, compare=False)
+    """Where its speech is. A text has none."""
 
 
 def _file_digest(path: str) -> str:
@@ -39,7 +45,7 @@ def _file_digest(path: str) -> str:
 
 def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
     """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again."""
-    store = Store("scans")
+    store = Store("scans", key_of(importlib.metadata.version("mejaj"), detector_digest()))
     file_digest = cache(_file_digest)
 
     def measure(clip: Clip) -> Scan:
@@ -47,17 +53,27 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
         if (entry := store.get(key)) is None:
             samples, rate = decode(clip)
             digest = np.frombuffer(xxhash.xxh3_128_digest(samples.data, seed=rate), np.uint8)
-            entry = {"digest": digest, "seconds": np.array([len(samples) / rate])}
+            found = detect((block, rate) for block in in_blocks([samples], SECONDS_AT_ONCE * rate))
+            entry = {
+                "digest": digest,
+                "seconds": np.array([found.seconds]),
+                "odds": found.odds,
+                "envelope": found.envelope,
+            }
             store.put(key, **entry)
-        return Scan(entry["digest"].tobytes().hex(), float(entry["seconds"][0]))
+        seconds = float(entry["seconds"][0])
+        return Scan(entry["digest"].tobytes().hex(), seconds, Activity(entry["odds"], entry["envelope"], seconds))
+
+    def attempt(clip: Clip) -> Scan | AudioError:
+        try:
+            return measure(clip)
+        except AudioError as error:
+            return AudioError(str(error))  # Without the traceback, which holds the decoded samples.
 
     results: list[Scan | AudioError] = []
     with progress("Checking audio", len(clips)) as advance:
-        for clip in clips:
-            try:
-                results.append(measure(clip))
-            except AudioError as error:
-                results.append(AudioError(str(error)))  # Without the traceback, which holds the decoded samples.
+        for result in map_on_cores(attempt, clips):
+            results.append(result)
             advance()
     return results
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
+from mejaj.core.listening import MUSIC
 from mejaj.datamodules.manifest.corpus import Corpus, check_audio
 from mejaj.datamodules.manifest.labels import Table
 from mejaj.datamodules.music.pam import COUNTS
@@ -26,19 +27,14 @@ def refuse_short(corpus: Corpus, shortest: float) -> None:
         )
 
 
-def _select(corpus: Corpus, rows: np.ndarray, note: str) -> Corpus:
-    classes = corpus.task.kind == "classes"
-    labels = [corpus.task.labels[label] for label in np.unique(corpus.targets[rows])] if classes else None
-    return replace(corpus.select(rows.tolist(), labels), notes=(*corpus.notes, note))
-
-
 def as_songs(corpus: Corpus, shortest: float, skip_short: bool) -> Corpus:
     """The corpus with a `song` in every row: the table's own, or else the row's file."""
     long = np.array([scan.seconds >= shortest for scan in corpus.scans])
     if skip_short and long.any() and not long.all():
         short = [name for name, kept in zip(corpus.ids, long, strict=True) if not kept]
         say(f"These are shorter than one segment, and are left out: {some(short, 20)}")
-        corpus = _select(corpus, np.flatnonzero(long), f"{len(short)} track(s) too short for a segment were left out.")
+        note = f"{len(short)} track(s) too short for a segment were left out."
+        corpus = corpus.reduced(np.flatnonzero(long).tolist(), note)
     refuse_short(corpus, shortest)
     # The votes made the labels, so a report has no use for scores by them.
     votes = {*COUNTS, "pam"} - set(corpus.task.labels)
@@ -46,7 +42,7 @@ def as_songs(corpus: Corpus, shortest: float, skip_short: bool) -> Corpus:
     named = zip(columns.get("song", [None] * len(corpus)), corpus.clips, strict=True)
     first_ids = {clip.path: name for clip, name in reversed(list(zip(corpus.clips, corpus.ids, strict=True)))}
     songs = [song or first_ids[clip.path] for song, clip in named]
-    return replace(corpus, dataset=datasets.Dataset.from_dict(columns | {"song": songs}))
+    return replace(corpus, dataset=datasets.Dataset.from_dict(columns | {"song": songs}), listening=MUSIC)
 
 
 def song_digests(corpus: Corpus) -> list[str]:
@@ -69,9 +65,10 @@ def as_segments(corpus: Corpus, segments: Segments) -> Corpus:
     )
     dataset = datasets.Dataset.from_dict(rows.to_dict("list"))
     cut, silent = check_audio(Table(dataset, corpus.task, corpus.sources, notes=corpus.notes))
+    cut = replace(cut, listening=MUSIC)
     if not len(cut):
         raise DataError(f"No segment can be used:\n{some(silent, 20, chr(10))}")
-    return _select(cut, np.arange(len(cut)), f"{len(silent)} silent segment(s) were left out.") if silent else cut
+    return cut.reduced(range(len(cut)), f"{len(silent)} silent segment(s) were left out.") if silent else cut
 
 
 def balanced(corpus: Corpus, seed: int) -> Corpus:
@@ -83,4 +80,4 @@ def balanced(corpus: Corpus, seed: int) -> Corpus:
         random.permutation(np.flatnonzero(corpus.targets == label))[: counts.min()] for label in range(len(counts))
     ]
     note = f"Each class was cut down to {counts.min()} segments, from {len(corpus)} in all."
-    return _select(corpus, np.sort(np.concatenate(drawn)), note)
+    return corpus.reduced(np.sort(np.concatenate(drawn)).tolist(), note)

@@ -14,7 +14,7 @@ from mejaj.core.task import Task
 
 if TYPE_CHECKING:
     from mejaj.training.results import Run
-    from mejaj.zoo.predictor import Prediction
+    from mejaj.zoo.predictions import Prediction
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
@@ -58,8 +58,13 @@ def print_run(run: "Run") -> None:
 
 def _fields(prediction: "Prediction") -> dict[str, Any]:
     """What stands before the scores, without the fields that do not apply."""
-    fields = {name: getattr(prediction, name) for name in ("input", "channel", "start", "end", "label")}
+    fields = {name: getattr(prediction, name) for name in ("input", "channel", "speaker", "start", "end", "label")}
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _duration(prediction: "Prediction") -> dict[str, float]:
+    """What stands after the scores: the seconds that a whole recording's result rests on."""
+    return {"seconds": prediction.seconds} if prediction.seconds and prediction.stretches else {}
 
 
 def _items(prediction: "Prediction") -> dict[str, float]:
@@ -68,7 +73,9 @@ def _items(prediction: "Prediction") -> dict[str, float]:
 
 def _print_json(predictions: Iterable["Prediction"], task: Task) -> None:
     for prediction in predictions:
-        result = {"error": prediction.error} if prediction.error else {"scores": prediction.scores}
+        result = (
+            {"error": prediction.error} if prediction.error else {"scores": prediction.scores} | _duration(prediction)
+        )
         print(json.dumps(_fields(prediction) | result | ({"items": prediction.items} if prediction.items else {})))
 
 
@@ -77,7 +84,7 @@ def _print_csv(predictions: Iterable["Prediction"], task: Task) -> None:
     names = task.labels if task.kind == "regression" else [f"p_{label}" for label in task.labels]
     header: list[str] = []
     for prediction in (prediction for prediction in predictions if not prediction.error):
-        fields, items = _fields(prediction), _items(prediction)
+        fields, items = _fields(prediction), _items(prediction) | _duration(prediction)
         if not header:
             writer.writerow(map(csv_text, header := [*fields, *names, *items]))
         numbers = (f"{value:.7g}" for value in (*prediction.scores.values(), *items.values()))
@@ -94,8 +101,9 @@ def _print_aligned(predictions: Iterable["Prediction"], task: Task) -> None:
         for prediction in (prediction for prediction in predictions if not prediction.error):
             fields = _fields(prediction)
             cells = [f"{value:.2f}" if isinstance(value, float) else str(value) for value in fields.values()]
-            scores += [] if scores else [[*fields, *task.labels]]
+            scores += [] if scores else [[*fields, *task.labels, *_duration(prediction)]]
             scores.append([*cells, *(f"{value:.3f}" for value in prediction.scores.values())])
+            scores[-1] += [f"{value:.1f}" for value in _duration(prediction).values()]
             for item, value in _items(prediction).items():
                 items += [] if items else [[*fields, "item", "score"]]
                 items.append([*cells, item, f"{value:.3f}"])
@@ -107,15 +115,15 @@ def _print_aligned(predictions: Iterable["Prediction"], task: Task) -> None:
 
 
 def print_predictions(predictions: Iterable["Prediction"], task: Task, form: str) -> int:
-    """Print each prediction, and each error on standard error. Returns the number of errors."""
+    """Print each prediction, and each error on standard error. Returns the number of inputs that failed."""
     errors = []
 
     def reported() -> Iterator["Prediction"]:
         for prediction in predictions:
             if prediction.error:
-                errors.append(prediction.error)
+                errors.append(prediction.failed)
                 say(prediction.error)
             yield prediction
 
     {"table": _print_aligned, "csv": _print_csv, "json": _print_json}[form](reported(), task)
-    return len(errors)
+    return sum(errors)

@@ -15,10 +15,11 @@ from pydantic import (
 )
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
+from mejaj.core.listening import Listening, ListeningOptions
 from mejaj.core.registry import Kind
 from mejaj.core.task import Task, TaskKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SplitName = Literal["speaker", "holdout", "loso", "given", "random", "paper", "emobox"]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -73,6 +74,7 @@ class DataOptions(Strict):
     text: str | None = None
     task: TaskKind | None = None
     skip_unreadable: bool = False
+    listening: ListeningOptions = Field(default_factory=ListeningOptions)
 
 
 class PaperSplit(Strict):
@@ -180,6 +182,7 @@ class ModelConfig(Strict):
     task: Task
     featurizer: FeaturizerSpec
     network: NetworkSpec
+    listening: Listening | None = None
 
 
 class VoteConfig(Strict):

@@ -39,7 +39,7 @@ def _open(call: Call, stack: ExitStack) -> Audio:
         )
     activities = find_activity(channels)
     if not any(activity.regions for activity in activities):
-        raise DataError(f"Neither channel of {files} holds anything but silence or steady noise. Check the recording.")
+        raise DataError(f"Neither channel of {files} holds speech, only silence or other sound. Check the recording.")
     return channels, activities
 
 
@@ -76,7 +76,7 @@ class Annotator:
         words: Sequence[Sequence[Word]] = call.words
         laughs = marks if any(marks := [_marked(side) for side in words]) else None
         if laughs is None and audio and self.laughs:
-            laughs = [self.laughs(channel, activity.regions) for channel, activity in zip(*audio, strict=True)]
+            laughs = [self.laughs(channel, activity.sounds) for channel, activity in zip(*audio, strict=True)]
             words = [with_laughs(*side) for side in zip(words, laughs, strict=True)]
         notes = [f"{name} says nothing." for name, side in zip(call.speakers, words, strict=True) if not side]
         if audio and (gap := abs(audio[0][0].seconds - audio[0][1].seconds)) > PAUSE:

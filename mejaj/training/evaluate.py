@@ -11,6 +11,7 @@ from mejaj.core.files import new_folder
 from mejaj.core.schema import EvaluationOptions
 from mejaj.core.task import canonical
 from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, Split
@@ -59,6 +60,7 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Eval
         only_text(model.featurizers()),
     )
     corpus, notes = _shared(model, corpus)
+    corpus = listen(corpus, options, like=model.listening)
     if options.adapt:
         speakers_of(corpus)
     features = [feature_set(corpus, featurizer, device=model.device) for featurizer in model.eval().featurizers()]

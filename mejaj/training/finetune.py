@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,14 +89,16 @@ class Origin:
         for name, member in self.members.items():
             head = _LINEAR_HEAD if isinstance(member.network, LinearHead) else _OTHER_HEAD
             training = head | _DEPTHS.get(str(overrides.get("depth")), {})
-            members[name] = member.config().model_dump(mode="json", exclude={"task"})
+            members[name] = member.config().model_dump(mode="json", exclude={"task", "listening"})
             if isinstance(member.network, LinearHead) and member.network.penalties:
                 # A penalty that was fixed for thousands of clips is far too firm for a hundred.
                 members[name]["network"].pop("penalties", None)
             members[name] |= {key: value for key, value in training.items() if key not in overrides}
         weights = {name: weight for name, _, weight in _voters(self.model)}
         own = {"members": members, "vote": weights} if isinstance(self.model, SoftVote) else members["model"]
-        return checked(Recipe, override({"source": self.source, **own}, overrides))
+        # The new clips decide the rest. A featurizer may count on the margin, as one that skips a clip's start does.
+        listening = {"margin": self.model.listening.margin}
+        return checked(Recipe, override({"source": self.source, "listening": listening, **own}, overrides))
 
     def spec(self, spec: FeaturizerSpec, depth: str) -> FeaturizerSpec:
         """A member's featurizer at a depth."""
@@ -125,6 +128,7 @@ class Origin:
         shared = {place: known[label] for label, place in corpus.task.positions().items() if label in known}
         if kind != self.model.task.kind or len(shared) < (2 if kind == "classes" else 1) or results.rows is None:
             return None
+        corpus = replace(corpus, listening=self.model.listening)
         features = [feature_set(corpus, featurizer) for featurizer in self.model.featurizers()]
         for source in features:
             source.prepare()

@@ -27,7 +27,8 @@ def _fit_member(name: str, member: Member, data: FoldDataModule, job: Job, stage
     frozen = {id(buffer): buffer for buffer in source.featurizer.buffers() if id(buffer) not in saved}
     featurizer = source.featurizer if source.cached else copy.deepcopy(source.featurizer, frozen)
     with seeded(data.seed):
-        module = module_for(Model(data.task, featurizer, member.network or "linear"), **member.optimizer())
+        model = Model(data.task, featurizer, member.network or "linear", data.corpus.listening)
+        module = module_for(model, **member.optimizer())
         if any(group["params"] for group in module.parameter_groups()):
             if job.origin:
                 inherit(module, job.origin.members[name], data.train_dataloader())

@@ -10,6 +10,7 @@ from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside, trainable_rows
@@ -54,6 +55,7 @@ class Plan:
     def make(cls, recipe: Recipe, name: str, data: Sequence[Data]) -> Self:
         """Read, check and divide the data."""
         corpus = songs_for(recipe, load_corpus(data, recipe, prefer_text=recipe.only_text()))
+        corpus = listen(corpus, recipe, like=corpus.listening, reads_text=recipe.only_text())
         plan = cls(recipe, name, corpus, _split(recipe, corpus))
         if recipe.adapt:
             speakers_of(corpus)
@@ -104,5 +106,6 @@ class Plan:
             corpus.task.model_dump(mode="json"),
             corpus.dataset.remove_columns(["audio"] if corpus.spoken else []).with_format("arrow")[:].to_pydict(),
             [scan.digest for scan in corpus.scans],
+            corpus.stretches.spans,
             [[fold.train.tolist(), fold.test.tolist()] for fold in self.stages().values()],
         )

@@ -62,12 +62,12 @@ class Run:
 def _each_row(
     compute: Callable[[Batch], Tensor], model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray, copy: int
 ) -> np.ndarray:
-    """What `compute` gives for some rows, in their order. Under DDP the ranks share them, and each gets it all."""
+    """What `compute` gives for some rows, as the mean over their stretches. Under DDP every rank gets it all."""
     values, order = [], []
     for batch in make_loader(features, rows, np.zeros(len(features[0].corpus), int), copy=copy):
         if batch.weight:
-            order.append(batch.rows.numpy())
-            values.append(compute(batch.to(model.device)).cpu().numpy())
+            order.append(batch.of_clips(batch.rows).numpy())
+            values.append(batch.clip_means(compute(batch.to(model.device)).cpu()).numpy())
     values, order = ([part for own in gathered(parts) for part in own] for parts in (values, order))
     found = np.concatenate(order)
     ranks = np.argsort(found)
@@ -99,6 +99,7 @@ def score_items(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarr
         )
 
     found = torch.from_numpy(_each_row(compute, model, features, rows, 0))
+    found[..., 0].round_()
     return dict(zip(network.key.items, found.unbind(1), strict=True))
 
 

@@ -1,6 +1,8 @@
 # mejaj train three-stream --data banglaser:PATH
 description: Shakil et al.'s sum-rule vote of a CNN, a CNN-LSTM and a CNN-BiLSTM on nine time-averaged features.
 featurizer: {name: nine-features, sample_rate: 22050, offset: 0.6, duration: 2.5}
+# The featurizer skips the first 0.6 s, as the paper does, so a stretch begins that long before its speech.
+listening: {margin: 0.6}
 augment:
   - {name: polarity, sample_rate: 22050}
   - {name: noise, sample_rate: 22050}

@@ -59,8 +59,8 @@ def test_train_then_predict_in_every_format(cli, clips, tmp_path, write_audio):
     code, out, err = cli("predict", "--model", "runs/demo", silent, clips / "happy", "--format", "csv")
     assert code == 2 and "silent.wav has no signal" in err
     assert [row["label"] for row in csv.DictReader(io.StringIO(out))] == ["happy"] * 18
-    assert cli("predict", "--model", "runs/demo/model", files[0])[1].split()[:7] == [
-        *("input", "label", "angry", "happy", "sad", str(files[0]), "sad")
+    assert cli("predict", "--model", "runs/demo/model", files[0])[1].split()[:8] == [
+        *("input", "label", "angry", "happy", "sad", "seconds", str(files[0]), "sad")
     ]
     assert "UAR" in cli("evaluate", "runs/demo", "--data", clips)[1]
 

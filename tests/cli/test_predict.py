@@ -18,6 +18,7 @@ import soundfile
 import torch
 
 from mejaj.core.errors import DataError, MejajError
+from mejaj.core.listening import Listening
 from mejaj.core.task import Task
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
 from mejaj.featurizers import MFCC
@@ -40,7 +41,9 @@ def untrained(seed, labels=LABELS, featurizer=None):
 
 @pytest.fixture
 def vote():
-    return SoftVote({"first": untrained(0), "<b>second": untrained(1, LABELS[::-1])}, [1, 3])
+    vote = SoftVote({"first": untrained(0), "<b>second": untrained(1, LABELS[::-1])}, [1, 3])
+    vote.listening = Listening(sound="speech", window=5, ends=0.5)
+    return vote
 
 
 @pytest.fixture
@@ -50,11 +53,11 @@ def saved(vote, tmp_path):
 
 
 @pytest.fixture
-def call(tmp_path, write_audio):
+def call(tmp_path, write_audio, speech):
     """Twelve seconds of room noise on three channels. The first speaks at 1 s and 8 s, the second at 4 s."""
     samples = np.random.default_rng(0).normal(0, 0.002, (12 * RATE, 3))
-    for channel, second, label in ((0, 1, "angry"), (0, 8, "sad"), (1, 4, "happy")):
-        clip = synthetic_clip(label, 0)
+    for channel, second, pitch in ((0, 1, 120), (0, 8, 100), (1, 4, 200)):
+        clip = speech(1, pitch)
         samples[second * RATE : second * RATE + len(clip), channel] += clip
     return write_audio(tmp_path / "call.wav", samples, subtype="FLOAT")
 
@@ -78,13 +81,13 @@ def test_members_are_matched_by_label_and_computed_once(vote, call):
     assert prediction.scores == pytest.approx({label: (first[label] + 3 * second[label]) / 4 for label in LABELS})
 
 
-def test_many_files_score_as_they_do_alone_and_bad_ones_cost_nothing(vote, clips, tmp_path, two_cores):
+def test_many_files_score_as_they_do_alone_and_bad_ones_cost_nothing(vote, spoken, speech, tmp_path, two_cores):
     (tmp_path / "bad.wav").write_text("not audio")
-    long = (np.resize(synthetic_clip("sad", 1), 70 * RATE), RATE)
-    files = sorted(clips.glob("*/*.wav"))
+    long = (np.resize(speech(2), 70 * RATE), RATE)
+    files = 2 * sorted(spoken.glob("*/*.wav"))
     inputs = [*files, files[-1], tmp_path / "bad.wav", long, *files[:9], tmp_path / "bad.wav"]
     together, alone = list(vote.stream(inputs)), [next(vote.stream([item])) for item in inputs]
-    assert [place for place, item in enumerate(together) if item.error] == [55, 66]
+    assert [place for place, item in enumerate(together) if item.error] == [49, 60]
     for ours, expected in zip(together, alone, strict=True):
         assert ours.scores == pytest.approx(expected.scores, abs=1e-4)
     assert vote.training and torch.get_num_threads() == 2
@@ -98,7 +101,7 @@ def test_a_timeline_scores_each_utterance_as_a_clip(vote, call):
     for item in apart:
         (clip,) = vote.predict((samples[round(item.start * RATE) : round(item.end * RATE), item.channel], RATE))
         assert item.scores == pytest.approx(clip.scores, abs=1e-4) and item.label == clip.label
-    with pytest.raises(DataError, match="no signal"):
+    with pytest.raises(DataError, match="no speech"):
         vote.timeline((samples[:, 2], RATE))
     with pytest.raises(MejajError, match="from 1 to 600"):
         vote.timeline(call, window=float("nan"))
@@ -132,9 +135,9 @@ def test_a_model_of_segments_gets_windows_that_are_long_enough():
 
 
 def test_a_timeline_is_printed_in_every_format_and_drawn(cli, saved, call, tmp_path):
-    words = ("predict", "--model", saved, "absent.wav", call, "--channels")
+    words = ("predict", "--model", saved, "absent.wav", call, "--channels", "--timeline")
     code, out, err = cli(*words, "--format", "json", "--plot", "plot.svg")
-    assert code == 2 and "absent.wav does not exist" in err and "channel 2 holds no sound" in err
+    assert code == 2 and "absent.wav does not exist" in err and "channel 2 has no speech" in err
     failed, *lines = map(json.loads, out.splitlines())
     assert list(failed) == ["input", "error"]
     assert [list(line) for line in lines] == [["input", "channel", "start", "end", "label", "scores"]] * 3
@@ -170,7 +173,9 @@ def test_items_are_printed_in_every_format(cli, saved, call, monkeypatch):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
-def test_the_page_scores_uploads_and_recordings_and_keeps_to_this_computer(saved, vote, call, tmp_path, write_audio):
+def test_the_page_scores_uploads_and_recordings_and_keeps_to_this_computer(
+    saved, vote, call, tmp_path, write_audio, speech
+):
     from playwright.sync_api import expect, sync_playwright
 
     (scratch := tmp_path / "scratch").mkdir()
@@ -181,7 +186,7 @@ def test_the_page_scores_uploads_and_recordings_and_keeps_to_this_computer(saved
         text=True,
     )
     microphone = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    microphone.append(f"--use-file-for-fake-audio-capture={write_audio(tmp_path / 'voice.wav')}")
+    microphone.append(f"--use-file-for-fake-audio-capture={write_audio(tmp_path / 'voice.wav', speech(2))}")
     expect.set_options(timeout=90_000)
     try:
         address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]

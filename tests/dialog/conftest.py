@@ -42,20 +42,17 @@ def plain():
 
 
 @pytest.fixture
-def voice():
-    """A synthetic channel at 8 kHz, with syllables at a wandering pitch in each span."""
+def voice(speech):
+    """A synthetic channel at 8 kHz, with speech in each span."""
 
     def make(spans, seconds, pitch=120, seed=0):
         random = np.random.default_rng(seed)
         samples = random.normal(size=int(seconds * RATE)) * 1e-4
         for start, end in spans:
-            time = np.arange(round((end - start) * RATE)) / RATE
-            knots = np.arange(0, end - start + 0.2, 0.1)
-            hertz, level = (np.interp(time, knots, random.uniform(low, 1, len(knots))) for low in (0.7, 0.1))
-            phase = 2 * np.pi * np.cumsum(pitch * hertz) / RATE
-            samples[round(start * RATE) :][: len(time)] += (
-                0.1 * level * sum(np.sin(k * phase) / k for k in range(1, 16))
+            said = np.resize(
+                speech(min(end - start, 5), pitch, seed + round(start) % 3, RATE), round((end - start) * RATE)
             )
+            samples[round(start * RATE) :][: len(said)] += 0.5 * said
         return samples
 
     return make

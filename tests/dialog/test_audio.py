@@ -96,10 +96,11 @@ def test_one_failed_call_does_not_lose_the_others(voice, stereo, listener, cli, 
 def test_laughs_are_found_in_time_beside_a_transcript(voice, stereo, plain, monkeypatch, tmp_path):
     def high_pitched(waveforms):
         power = torch.fft.rfft(waveforms).abs().square()
-        return (power[:, power.shape[1] // 20 :].sum(1) / power.sum(1)).tolist()
+        return (power[:, power.shape[1] // 3 :].sum(1) / power.sum(1)).tolist()
 
     monkeypatch.setattr("mejaj.dialog.audio.laughter.load_detector", lambda _: high_pitched)
-    laughing = voice([(1, 6)], 16) + voice([(6, 8), (12, 14)], 16, 700, 2)
+    time = np.arange(16 * 8000) / 8000
+    laughing = voice([(1, 6)], 16) + 0.1 * np.sin(2 * np.pi * 3000 * time) * np.isin(time // 2, (3, 6))
     audio = stereo(voice([(9, 11)], 16, 100, 1), laughing)
     (text := tmp_path / "call.csv").write_text("speaker,start,end,text\nann,1,6,so\nann,6.9,7.5,funny\nbob,9,11,yes")
     analysis = analyze([audio, text], **plain | {"laughter": {"detector": "classifier"}})

@@ -10,7 +10,7 @@ from mejaj.dialog import analyze
 from mejaj.evaluation.reports.music import anova_section, map_section, survey_sections
 from mejaj.evaluation.reports.report import report_page
 from mejaj.evaluation.scores.results import Results, measure
-from mejaj.zoo.predictor import Prediction
+from mejaj.zoo.predictions import Prediction
 
 LONG = "recordings/second_session_of_the_spring_study/participant_0042_with_the_headset_microphone"
 EMOTIONS = ("angry", "calm", "disgust", "fearful", "happy", "neutral", "sad", "surprised")

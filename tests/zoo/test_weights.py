@@ -5,6 +5,7 @@ import huggingface_hub
 import pytest
 
 import mejaj
+from mejaj.core.listening import MUSIC
 from mejaj.core.recipes import load_recipe
 from mejaj.core.registry import builtin_models
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
@@ -24,6 +25,8 @@ def test_a_built_in_model_gives_its_stored_outputs(name):
             pytest.skip(f"{checkpoint} is not downloaded")
     clips = [(synthetic_clip(label, 0, 0).astype("float32").repeat(2), 16_000) for label in ("angry", "happy", "sad")]
     model = mejaj.load(name, device="cpu")
+    assert model.listening.sound == "speech" and "no speech" in next(model.stream(clips)).error
+    model.listening = MUSIC
     # Processors differ in how they round to int8, and some have none.
     margin = 0.1 if name.startswith("emotion") else 0.01
     for prediction, stored in zip(model.predict(clips), STORED[name]["outputs"], strict=True):

@@ -17,7 +17,8 @@ from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import from_first, world_size
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.datamodules.loaders import Loader
-from mejaj.zoo.predictor import Prediction, Predictor
+from mejaj.zoo.predictions import Prediction
+from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.configs import settings_of
 from mejaj.zoo.storage.publishing import Upload
 
@@ -111,6 +112,8 @@ class ZooModule(lightning.LightningModule):
         self._ddp_params_and_buffers_to_ignore = sorted(names)
 
     def on_train_start(self) -> None:
+        if listening := getattr(self.trainer.train_dataloader, "listening", None):
+            self.model.listening = listening
         self.start(self.trainer.train_dataloader)  # type: ignore[arg-type]
         if world_size() > 1:  # GPUs may round differently, and the ranks must start as one.
             self.load_state_dict(from_first(lambda: cpu_state(self)))
@@ -136,6 +139,7 @@ class ZooModule(lightning.LightningModule):
         targets = labelled(batch)
         loss, scores = self.loss_and_scores(batch, targets)
         if batch.weight:
+            scores, targets = batch.clip_means(scores), batch.of_clips(targets)
             self.metrics[stage].update(scores, targets if self.task.kind == "regression" else targets.long())
         self._log_loss(stage, loss, batch)
 
@@ -155,6 +159,10 @@ class ZooModule(lightning.LightningModule):
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
+
+    def predict_step(self, batch: Batch, batch_index: int, dataloader_idx: int = 0) -> Tensor:
+        """Each clip's scores, `[clips, labels]`."""
+        return batch.clip_means(self(batch))
 
     def predict(self, inputs: Input | Iterable[Input]) -> list[Prediction]:
         """Score audio files; see `Predictor.predict`."""

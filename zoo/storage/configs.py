@@ -12,6 +12,7 @@ from mejaj.core.recipes import checked
 from mejaj.core.registry import names, registration
 from mejaj.core.schema import FORMAT_VERSION, ModelConfig, Plugin, SavedConfig, VoteConfig
 from mejaj.datamodules.files.limits import RATES
+from mejaj.zoo.storage.migrations import migrate
 
 Config = ModelConfig | VoteConfig
 
@@ -119,18 +120,18 @@ def _require_plugins(listed: Any, path: object) -> None:
             )
 
 
-def read_config(path: Path) -> Config:
-    """The config in a `config.json`."""
+def read_config(path: Path, card: str = "") -> Config:
+    """The config in a `config.json`. The model's card tells what an earlier format version did not record."""
     if path.stat().st_size > _MOST_BYTES:
         raise ModelError(f"{path} is refused: it is larger than {_MOST_BYTES >> 20} MiB, so it is no mejaj model's.")
     try:
         settings = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not valid JSON ({error}). Copy the model folder again.") from None
-    return parse_config(settings, path)
+    return parse_config(settings, path, card)
 
 
-def parse_config(settings: Any, path: object) -> Config:
+def parse_config(settings: Any, path: object, card: str = "") -> Config:
     """A config that names only registered components, with their own options and within the limits."""
     version = settings.get("format_version") if isinstance(settings, dict) else None
     if not isinstance(version, int) or version < 1:
@@ -152,4 +153,5 @@ def parse_config(settings: Any, path: object) -> Config:
             f"{path} is refused. Only registered components are loaded, with their own options and within limits.\n"
             f"{error}"
         ) from None
+    migrate(models_of(config), version, card)
     return config

@@ -19,7 +19,7 @@ from mejaj.zoo.model import Featurizers, Model
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.configs import Config, parse_config, read_config
 from mejaj.zoo.storage.downloading import download, download_if_any, is_hub_id
-from mejaj.zoo.storage.saving import CARD, CONFIG, WEIGHTS
+from mejaj.zoo.storage.saving import CARD, CONFIG, WEIGHTS, read_card
 from mejaj.zoo.vote import SoftVote
 
 # Room for a config that is only a little wrong, so that the tensors at fault can be named.
@@ -79,7 +79,7 @@ def _build(config: Config, featurizers: Featurizers, sizes: list[int], held: flo
     sizes.append(sum(tensor.numel() for part in (featurizer, outline) for tensor in part.state_dict().values()))
     if sum(sizes) > held + _SPARE_VALUES:
         raise ModelError(f"Its members have {sum(sizes):,} values, and {WEIGHTS} has only {held:,}.")
-    return Model(config.task, featurizer, config.network)
+    return Model(config.task, featurizer, config.network, config.listening)
 
 
 def build(settings: dict[str, Any]) -> Predictor:
@@ -118,7 +118,7 @@ def load(
         device: By default a GPU, where there is one.
     """
     folder = find_model(model, revision)
-    config = read_config(folder / CONFIG)
+    config = read_config(folder / CONFIG, read_card(folder))
     try:
         tensors = load_file(folder / WEIGHTS)
     except (OSError, SafetensorError) as error:
@@ -130,6 +130,6 @@ def load(
         raise kind(f"The model in {folder / CONFIG} cannot be built. {error}") from error
     _check_tensors(tensors, predictor.state_dict(), folder / WEIGHTS)
     predictor.load_state_dict(tensors)
-    if (folder / CARD).is_file():
-        predictor.card = (folder / CARD).read_text(encoding="utf-8-sig", errors="replace")
+    if card := read_card(folder):
+        predictor.card = card
     return predictor.to(device or default_device()).eval()

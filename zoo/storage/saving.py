@@ -14,6 +14,11 @@ from mejaj.zoo.storage.configs import Config, settings_of
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 
 
+def read_card(folder: Path) -> str:
+    """A model folder's card, or nothing if it has none."""
+    return (folder / CARD).read_text(encoding="utf-8-sig", errors="replace") if (folder / CARD).is_file() else ""
+
+
 def model_files(config: Config, tensors: Mapping[str, Tensor], card: str | None) -> dict[str, bytes]:
     """The content of a model folder, by file name."""
     # Copies, because safetensors refuses tensors that members share.

@@ -1,4 +1,4 @@
-"""When each speaker makes a sound of their own: not silence, not line noise, and not the other speaker leaking in.
+"""Which of a channel's speech and other sound is its own speaker's, and not the other speaker leaking in.
 
 A steady leak, as between two microphones in a room, is found in the channels' levels. An echo canceller lets through
 only scraps of an echo, which are known by their harmonics instead.
@@ -19,7 +19,7 @@ Region = tuple[int, int]
 
 # In frames.
 _SMOOTHING = 5
-_STEADY = round(3 / FRAME)
+_AROUND_SPEECH = round(0.3 / FRAME)
 _LONGEST_ECHO = round(2 / FRAME)
 _GAP = round(0.3 / FRAME)
 _SHORTEST = round(0.1 / FRAME)
@@ -40,9 +40,10 @@ _ALIKE = 0.35
 
 @dataclass(frozen=True)
 class Activity:
-    """`own` marks a speaker's frames, and `regions` holds each stretch of them."""
+    """`own` marks a speaker's frames. `sounds` holds each stretch of them, laughs too, and `regions` their speech."""
 
     own: np.ndarray
+    sounds: list[Region]
     regions: list[Region]
 
 
@@ -54,17 +55,22 @@ def _smoothed(channels: Sequence[Channel]) -> np.ndarray:
     return 10 * np.log10(ndimage.convolve1d(10 ** (padded / 10), np.full(_SMOOTHING, 1 / _SMOOTHING)))
 
 
-def _floor(levels: np.ndarray) -> np.ndarray:
-    """The level that sound must pass in each frame. Noise is whatever a channel keeps up for three seconds."""
-    return np.maximum(ndimage.grey_opening(levels, _STEADY) + _ABOVE_NOISE, _FAINTEST)
+def _floors(channels: Sequence[Channel], levels: np.ndarray) -> np.ndarray:
+    """The level that sound must pass in each channel. Its noise is what it holds where nobody speaks."""
+    noises = []
+    for channel, row in zip(channels, levels, strict=True):
+        own = row[: len(channel.speech)]
+        # Where there is hardly a pause, what is not speech may all be laughter.
+        noises.append(min(np.percentile(own, 25), np.inf if channel.speech.all() else np.median(own[~channel.speech])))
+    return np.maximum(np.array(noises) + _ABOVE_NOISE, _FAINTEST)
 
 
 def _speech_level(levels: np.ndarray, sounding: np.ndarray) -> float:
     return float(np.percentile(levels[sounding], 90)) if sounding.any() else SILENCE
 
 
-def _loud(levels: np.ndarray) -> np.ndarray:
-    sounding = levels > _floor(levels)
+def _loud(levels: np.ndarray, floor: float) -> np.ndarray:
+    sounding = levels > floor
     return sounding & (levels > _speech_level(levels, sounding) - 15)
 
 
@@ -73,22 +79,23 @@ def same_signal(channels: Sequence[Channel]) -> bool:
 
     A copy that is over 10 dB fainter is cross-talk into the channel of someone who says nothing.
     """
-    left, right = _smoothed(channels)
-    difference = (left - right)[_loud(left) | _loud(right)]
+    levels = _smoothed(channels)
+    difference = (levels[0] - levels[1])[np.logical_or(*map(_loud, levels, _floors(channels, levels)))]
     if not difference.size:
         return False
     gain = np.median(difference)
     return bool(abs(gain) < 10 and np.mean(abs(difference - gain) < 3) > 0.9)
 
 
-def _leak(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The level that the other speaker may reach in this channel; silence where its rises do not follow theirs."""
-    rises = [np.diff(np.maximum(row, _floor(row)), prepend=row[0]).clip(-3, 3) for row in (own, other)]
+def _leak(levels: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """The level that the other speaker may reach in the first channel; silence where its rises do not follow theirs."""
+    own, other = levels
+    rises = np.diff(np.maximum(levels, floors[:, None]), prepend=levels[:, :1]).clip(-3, 3)
     size = fft.next_fast_len(len(own) + 2 * _LONGEST_ECHO + 1)
     delays = np.arange(-_LONGEST_ECHO, _LONGEST_ECHO + 1)
     agreement = fft.irfft(fft.rfft(rises[0], size) * fft.rfft(rises[1], size).conj(), size)[delays]
     delayed = ndimage.shift(other, delays[agreement.argmax()], order=0, cval=SILENCE)
-    loud = _loud(delayed)
+    loud = _loud(delayed, floors[1])
     if loud.sum() > _SHORTEST and own[loud].std() > 0:
         gain = np.percentile((own - delayed)[loud], 40)
         # The other's loud frames that are near this gain must be many, and must rise and fall in step.
@@ -132,11 +139,21 @@ def _regions(excess: np.ndarray) -> list[Region]:
     return [(int(run[0]), int(run[-1]) + 1) for run in clear]
 
 
+def _spoken(sounds: Sequence[Region], excess: np.ndarray, channel: Channel) -> list[Region]:
+    """The parts of some sounds that are speech, or so near it that they may be its first or last letters."""
+    near = ndimage.maximum_filter1d(channel.speech, 2 * _AROUND_SPEECH + 1)
+    kept = np.zeros_like(excess)
+    for first, last in sounds:
+        kept[first:last] = excess[first:last]
+    return [region for region in _regions(kept[: len(near)] * near) if channel.speech[slice(*region)].any()]
+
+
 def find_activity(channels: Sequence[Channel]) -> list[Activity]:
     """Each of the two channels' own sound."""
     levels = _smoothed(channels)
-    floors = np.stack([_floor(row) for row in levels])
-    leaks = np.stack([_leak(own, other) for own, other in (levels, levels[::-1])])
+    floors = _floors(channels, levels)
+    leaks = np.stack([_leak(levels[::way], floors[::way]) for way in (1, -1)])
+    floors = floors[:, None]
     speech = np.array([*map(_speech_level, levels, levels > np.maximum(floors, leaks))])
     # A channel that holds only rustle must not take that for its speaker's voice.
     speech = speech.clip(min=speech.max() - _QUIETER)
@@ -145,9 +162,8 @@ def find_activity(channels: Sequence[Channel]) -> list[Activity]:
     scale = (room / (3 * _ABOVE_NOISE)).clip(0.5, 1) if np.median(room) > _ABOVE_NOISE else 1
     floors = np.maximum(np.maximum(floors - (1 - scale) * _ABOVE_NOISE, leaks), speech[:, None] - _RANGE)
     excess, own = (levels - floors) / scale, np.where(levels > floors, levels, SILENCE)
-    return [
-        Activity(
-            row > 0, [one for one in _regions(row) if not _is_echo(one, channels[::way], own[::way], speech[::way])]
-        )
-        for row, way in zip(excess, (1, -1), strict=True)
-    ]
+    found = []
+    for row, channel, way in zip(excess, channels, (1, -1), strict=True):
+        sounds = [one for one in _regions(row) if not _is_echo(one, channels[::way], own[::way], speech[::way])]
+        found.append(Activity(row > 0, sounds, _spoken(sounds, row, channel)))
+    return found

@@ -9,6 +9,8 @@ import xxhash
 
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.files.decoding import Clip, pieces
+from mejaj.datamodules.listening.speech import may_be_speech
+from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, detect
 from mejaj.featurizers.ops.resampling import resample
 
 RATE = 16_000
@@ -21,11 +23,14 @@ SILENCE = -100.0
 _WINDOW = 256
 _BAND = slice(2, 65)  # 125 Hz to 4 kHz: without an offset or mains hum, and no more than a telephone carries.
 _BLOCK = 8192 * HOP
-_PIECE = 120.0
+_PIECE = 120
 
 
 class Channel:
-    """Decodes a clip into `scratch`, an empty binary file. `levels` holds each frame's power in dB of full scale."""
+    """Decodes a clip into `scratch`, an empty binary file.
+
+    `levels` holds each frame's power in dB of full scale, and `speech` whether the detector hears speech in it.
+    """
 
     def __init__(self, clip: Clip, scratch: IO[bytes]) -> None:
         self._scratch, self._lock = scratch, threading.Lock()
@@ -40,6 +45,10 @@ class Channel:
         levels = np.concatenate([self._levels(first) for first in range(0, self.samples, _BLOCK)])
         # Floating-point files are sometimes saved on the scale of integers.
         self.levels = np.maximum(levels[: -(-self.samples // HOP)] - max(levels.max(), 0), SILENCE)
+        step = SECONDS_AT_ONCE * RATE
+        blocks = (self._samples(first, min(step, self.samples - first)) for first in range(0, self.samples, step))
+        activity = detect((block.numpy(), RATE) for block in blocks)
+        self.speech = may_be_speech(activity, np.arange(len(self.levels)) * FRAME)
 
     @property
     def seconds(self) -> float:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError, some
+from mejaj.core.listening import LONGEST_WINDOW, Listening
 from mejaj.core.task import canonical
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.dialog.audio.channels import RATE
@@ -75,6 +76,8 @@ def _zoo(settings: Laughter) -> Detector:
     from mejaj.zoo.storage.loading import load
 
     model = load(settings.model)
+    # A laugh is no speech, and each window is to be scored whole.
+    model.listening = Listening(sound="any", ends=LONGEST_WINDOW)
     labels = [model.labels[place] for place in _laughing(model.labels, settings)]
 
     def detect(waveforms: Tensor) -> list[float]:

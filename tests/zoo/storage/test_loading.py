@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 
 import mejaj
 from mejaj.core.errors import DataError, MejajError, ModelError
+from mejaj.core.listening import Listening
 from mejaj.core.task import Task
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
-from mejaj.datamodules.files import decoding
 from mejaj.featurizers import MFCC
 from mejaj.zoo import Model
 
@@ -26,7 +26,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda config: config.update(format_version=2), "format_version 2.*Upgrade"),
+        (lambda config: config.update(format_version=3), "format_version 3.*Upgrade"),
         (lambda config: config.pop("format_version"), "not a mejaj model"),
         (lambda config: config["model"]["featurizer"].update(name="os.system"), "no featurizer named 'os.system'"),
         (lambda config: config["model"]["network"].update(_target_="os.system"), "Unknown key '_target_'"),
@@ -86,10 +86,10 @@ def test_inputs_keep_their_order_and_silence_gets_no_label(folder, tmp_path, wri
         model.predict(inputs)
 
 
-def test_a_long_file_is_scored_over_its_whole_length(folder, tmp_path, write_audio, monkeypatch):
+def test_a_long_file_is_scored_over_its_whole_length(folder, tmp_path, write_audio):
     halves = [np.resize(synthetic_clip(label, 0), 16_384 * 2) for label in ("sad", "angry")]
-    monkeypatch.setattr(decoding, "LONGEST_CLIP", 2)
     model = mejaj.load(folder)
+    model.listening = Listening(sound="music", window=2.1)
     (whole,) = model.predict(write_audio(tmp_path / "long.wav", np.concatenate(halves), subtype="FLOAT"))
     parts = [part.scores["sad"] for part in model.predict([(half, 16_000) for half in halves])]
     assert abs(parts[0] - parts[1]) > 1e-3

@@ -1,0 +1,59 @@
+"""Bringing the configs of earlier format versions up to the present one."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from mejaj.core.corpora import BUILTIN_CORPORA
+from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, Sound
+from mejaj.core.schema import ModelConfig
+from mejaj.core.task import Task, canonical
+
+_AFFECT = re.compile(
+    r"neu|calm|ang|hap|joy|sad|fear|fea$|anx|dis|sur|bor|exc|fru|contempt|stress|arousal|valence|dominance|"
+    r"activation|pos|neg"
+)
+_SYNTHETIC_LABELS = {"angry", "happy", "sad"}
+
+
+def _names(settings: Any) -> set[str]:
+    """The components in a featurizer's settings, at any depth."""
+    if isinstance(settings, dict):
+        return {settings.get("name", "")}.union(*map(_names, settings.values()))
+    return set().union(*map(_names, settings)) if isinstance(settings, list) else set()
+
+
+def _sound_of(task: Task, card: str, reads_text: bool) -> Sound:
+    """What a model of format 1 learned from, as far as its card's corpora and its labels tell."""
+    credited = {name for name in re.findall(r"^- ([\w-]+): ", card, re.MULTILINE) if name in BUILTIN_CORPORA}
+    if credited & {"synthetic", "gtzan", "survey"}:
+        return "any"
+    labels = set(map(canonical, task.labels))
+    affective = sum(bool(_AFFECT.match(label)) for label in labels) > 0.7 * len(labels)
+    # The synthetic corpus is often given as a plain folder, and then only its labels tell of it. Without a run's
+    # scores, the labels may be anything that someone tried out.
+    of_people = task.personality or (affective and not labels <= _SYNTHETIC_LABELS)
+    if credited or reads_text or (of_people and "## Data" in card):
+        return "speech"
+    return "speech-or-any"
+
+
+def _listening_of(model: ModelConfig, card: str) -> Listening:
+    """Format 1 trained on whole clips. So a clip like those is still heard whole, and longer ones by their speech."""
+    parts = _names(model.featurizer.model_dump(mode="json"))
+    if parts & {"segments", "vae"}:
+        return MUSIC
+    long = model.task.personality or "text" in parts
+    return Listening(
+        sound=_sound_of(model.task, card, "text" in parts),
+        window=LONGEST_WINDOW if long else 10.0,
+        pause=LONG_PAUSE if long else PAUSE,
+        margin=0.3,
+        ends=1.2,
+    )
+
+
+def migrate(models: Sequence[ModelConfig], version: int, card: str) -> None:
+    """Give a saved model, or each member of a vote, what its format version did not record."""
+    for model in models if version == 1 else ():
+        model.listening = _listening_of(model, card)
