@@ -94,7 +94,7 @@ def _labelled(source: Source, options: DataOptions, targets: Iterable[str]) -> L
     """The source's rows, with a plain label in each cell of its label columns."""
     rows = source.rows
     if rule := _folder_rule(source, options):
-        paths = _paths(source, rows[_input_column(source, options, False)[1]], None)
+        paths = _paths(source, rows[_input_column(source, options, False)[1]], options.audio_root)
         names = folder_names(rule, paths, source.folder)
         return Labelled(source.name, rows.assign(label=names), {"label": "label"}, chosen=True)
     named = {_named(source, name, "label"): name for name in options.label or ()} or {
@@ -142,7 +142,7 @@ def _known(name: str, speakers: pd.Series) -> pd.Series:
 
 def _add_parts(rows: pd.DataFrame, source: Source, table: Labelled, options: DataOptions) -> dict[str, str]:
     """Put each row's `start`, `end` and `channel` in place, and give the columns that they came from."""
-    keys = {key: value for key in ("start", "end", "duration") if (value := getattr(options, key, None))}
+    keys = {key: value for key in ("start", "end", "duration") if (value := getattr(options, key))}
     columns = {}
     if "none" not in keys.values():
         chosen = {key: _named(source, value, key) for key, value in keys.items()}
@@ -193,7 +193,7 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
         refuse_rows(source.name, rows[name].isna(), f"{name} is empty. Fill it in, or delete the row.")
 
     if kind == "audio":
-        rows["audio"] = _paths(source, rows["audio"], None)
+        rows["audio"] = _paths(source, rows["audio"], options.audio_root)
         own_names = _relative(rows["audio"], source.folder)
         used |= _add_parts(rows, source, table, options)
     else:
@@ -216,7 +216,7 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
     origins.setdefault("speaker", "not named")
 
     unused = [] if source.corpus else [own for own in table.rows if own not in (*used.values(), *_FOR_SPLITS)]
-    if kind == "audio":
+    if kind == "audio" and "none" not in (options.start, options.end):
         refuse_repeats(rows, source.name, table.labels.values(), unused)
     _add_ids(rows, source.name, own_names)
     return Reading(table, rows, origins, unused)

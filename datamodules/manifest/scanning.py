@@ -37,7 +37,7 @@ def _file_digest(path: str) -> str:
             return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     except FileNotFoundError:
         raise AudioError(
-            f"{path} does not exist. Check the path; in a table it starts from the table's folder."
+            f"{path} does not exist. In a table, a path starts from the table's folder, or from audio_root=FOLDER."
         ) from None
     except OSError as error:
         raise AudioError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None

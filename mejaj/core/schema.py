@@ -1,9 +1,11 @@
 """The schema of recipes and of saved models' configs."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -21,7 +23,7 @@ from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 2
 
-SplitName = Literal["speaker", "holdout", "loso", "given", "random", "paper", "emobox"]
+SplitName = Literal["speaker", "holdout", "loso", "given", "random", "paper", "emobox", "auto"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -32,6 +34,10 @@ def _as_list(given: Any) -> Any:
 def _names(given: Any) -> Any:
     """`a,b` and `[a, b]` name two columns. A name with a comma in it is given in a list."""
     return [name.strip(" '\"") for name in given.strip("[]").split(",")] if isinstance(given, str) else given
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
 
 
 Copies = list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]]
@@ -66,12 +72,16 @@ class Member(Training):
 
 
 class DataOptions(Strict):
-    """How to find labels and speakers in the data."""
+    """How to find the audio, its parts, the labels and the speakers in the data."""
 
     label: Annotated[list[str], BeforeValidator(_names)] | None = None
     speaker: str | None = None
     audio: str | None = None
     text: str | None = None
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+    audio_root: Annotated[str, AfterValidator(_absolute)] | None = None
     task: TaskKind | None = None
     skip_unreadable: bool = False
     listening: ListeningOptions = Field(default_factory=ListeningOptions)
@@ -98,7 +108,7 @@ class PaperSplit(Strict):
 class SplitOptions(Strict):
     """How clips are divided for scoring."""
 
-    split: SplitName = "speaker"
+    split: SplitName = "auto"
     folds: Annotated[int, Field(ge=2)] = 5
     repeats: Annotated[int, Field(ge=1, le=100)] = 1
     paper: PaperSplit | None = None

@@ -7,7 +7,7 @@ from mejaj.core.schema import SplitOptions
 from mejaj.core.task import Task
 from mejaj.datamodules import Corpus, make_split
 from mejaj.datamodules.manifest.scanning import Scan
-from mejaj.datamodules.splits import set_aside
+from mejaj.datamodules.splits import set_aside, trainable_rows
 
 
 def corpus_of(labels, digests=None, **columns):
@@ -69,12 +69,29 @@ def test_a_given_split_drops_training_copies_of_test_audio():
     assert (fold.train.tolist(), fold.validation.tolist(), fold.test.tolist()) == ([1, 2, 3, 4], [4], [5, 6])
 
 
-@pytest.mark.parametrize("name", ["speaker", "holdout", "loso"])
+@pytest.mark.parametrize("name", ["auto", "speaker", "holdout", "loso"])
 def test_clips_with_no_known_speaker_stand_on_neither_side(name):
     speakers = ["" if row % 7 == 0 else row // 6 for row in range(60)]
     split = make_split(corpus_of(np.arange(60) % 2, speaker=speakers), SplitOptions(split=name))
     assert "speaker" in split.protocol and "random" not in split.protocol
     assert all(sorted([*fold.train, *fold.test]) == [row for row in range(60) if row % 7] for fold in split.folds)
+
+
+@pytest.mark.parametrize(
+    ("speakers", "protocol"),
+    [
+        ({"speaker": np.arange(60) // 6}, "given split, unheard speakers"),
+        ({"speaker": np.arange(60) // 2 % 10}, "5 folds by speaker"),
+        ({}, "given split, speakers unknown"),
+    ],
+)
+def test_rows_marked_as_test_are_trained_on_only_under_a_chosen_split(speakers, protocol):
+    sides = ["Train"] * 36 + ["Development"] * 12 + ["Test1"] * 6 + ["test_clean"] * 6
+    corpus = corpus_of(np.arange(60) % 2, split=sides, **speakers)
+    split = make_split(corpus)
+    assert split.protocol == protocol
+    assert max(fold.train.max() for fold in split.folds) == trainable_rows(corpus, SplitOptions()).max() == 47
+    assert max(fold.train.max() for fold in make_split(corpus, SplitOptions(split="random")).folds) == 59
 
 
 def test_a_class_with_one_speaker_is_named():
