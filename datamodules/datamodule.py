@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from mejaj.core.components import Component
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import MUSIC, Listening
+from mejaj.core.options import naming_keys
 from mejaj.core.recipes import checked, override
 from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
@@ -94,6 +95,7 @@ class CorpusDataModule(FoldDataModule):
         DataError: The data cannot be read or split or, when a Trainer starts, its labels are not the module's.
     """
 
+    @naming_keys(CorpusOptions.model_fields)
     def __init__(
         self,
         data: str | list[str] | Any,
@@ -110,6 +112,7 @@ class CorpusDataModule(FoldDataModule):
             if not isinstance(featurizer, Component):
                 raise unregistered(type(featurizer))
         self.batch_size, self._follows_module = batch_size, not self.featurizers
+        options = {key: value for key, value in options.items() if value is not None}
         self._wanted = data, checked(CorpusOptions, override({}, options)), fold, validation
         self._read()
 

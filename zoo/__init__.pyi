@@ -16,6 +16,8 @@ from .modules.papers import BiLSTM as BiLSTM
 from .modules.papers import CNNBiLSTM as CNNBiLSTM
 from .modules.papers import DistilBERT as DistilBERT
 from .modules.papers import DistilRo as DistilRo
+from .modules.papers import PaperEnsemble as PaperEnsemble
+from .modules.papers import PaperModel as PaperModel
 from .modules.papers import RoBERTa as RoBERTa
 from .modules.papers import ThreeStream as ThreeStream
 from .modules.supervised import Classifier as Classifier

@@ -38,6 +38,16 @@ def adapt(model: Predictor, inputs: Input | Iterable[Input]) -> Predictor:
     """A copy of a model for one speaker, from that speaker's unlabelled recordings.
 
     They should cover the labels about evenly: adapting takes the speaker's usual manner for the average of all labels.
+
+    Args:
+        model: A loaded model, which is not altered.
+        inputs: The speaker's recordings, as `predict` takes them.
+
+    Returns:
+        The adapted copy.
+
+    Raises:
+        MejajError: A recording cannot be used.
     """
 
     def batches() -> Iterable[Batch]:

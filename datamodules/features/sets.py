@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mejaj.core.components import Component
 from mejaj.core.console import progress
+from mejaj.core.digests import code_digests
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.batches import by_length, pad
 from mejaj.datamodules.distributed import in_step, own_first
@@ -56,9 +58,11 @@ class FeatureSet:
         self.cached = not featurizer.trainable
         self.key = feature_key(featurizer) if self.cached else input_key(featurizer)
         arithmetic = (self.device.type, HAS_INT8, importlib.metadata.version("mejaj"))
-        self.store = Store("features", key_of(self.key, arithmetic))
+        roots = [featurizer, *(step for chain in self.chains for step in chain)]
+        code = code_digests(type(own) for root in roots for own in root.modules() if isinstance(own, Component))
+        self.store = Store("features", key_of(self.key, arithmetic, *code))
         self.copy_keys = [
-            key_of([step.spec().model_dump(mode="json") for step in chain], copy, seed) if copy else ""
+            key_of([step.settings_key() for step in chain], copy, seed) if copy else ""
             for copy, chain in enumerate(self.chains)
         ]
         self.seconds = corpus.stretches.seconds

@@ -160,7 +160,20 @@ def load_corpus(
     targets: Sequence[str] = (),
     prefer_text: bool = False,
 ) -> Corpus:
-    """Read DATA and decode every clip once. Unusable files are an error unless `skip_unreadable` is set."""
+    """Read DATA and decode every clip once. Unusable files are an error unless `skip_unreadable` is set.
+
+    Args:
+        data: Class folders, a table, `hf:ORG/NAME`, a known corpus, a `datasets.Dataset`, or a list of these.
+        options: A recipe's keys for data.
+        targets: Columns to take as labels, if the data has them and `options` names none.
+        prefer_text: Whether a table that has both text and audio gives only its text.
+
+    Returns:
+        The table with its `task`, and each clip's length and digest.
+
+    Raises:
+        DataError: The data cannot be read, or a file cannot be used.
+    """
     corpus, faults = check_audio(read_data(data, options, targets, prefer_text))
     if faults:
         listed = f"{len(faults)} of {len(faults) + len(corpus)} clips cannot be used:\n{some(faults, 20, chr(10))}\n"

@@ -72,7 +72,7 @@ def describe(value: Any) -> Any:
 
 
 def code_digests(classes: Iterable[type]) -> list[str]:
-    """A digest for each class that is not mejaj's or torch's: of its methods, and what they call and read."""
+    """A digest for each class that is not mejaj's: of its methods, and what they call and read."""
     packages = {cls: cls.__module__.partition(".")[0] for cls in classes}
-    texts = (repr(_Describer(own)(cls)) for cls, own in packages.items() if own not in ("mejaj", "torch"))
+    texts = (repr(_Describer(own)(cls)) for cls, own in packages.items() if own != "mejaj")
     return sorted(hashlib.sha256(text.encode()).hexdigest() for text in texts)

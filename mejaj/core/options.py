@@ -6,8 +6,10 @@ importing torch. Any other class is asked for its signature.
 
 import ast
 import inspect
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+Function = TypeVar("Function")
 
 SIZES = {"network": 2}
 """How many leading parameters are the model's to give, and so no options: a network's inputs and outputs."""
@@ -83,3 +85,15 @@ def signature_options(kind: str, cls: type) -> list[Option]:
             annotation = float if isinstance(default, float) else Any
         options.append(Option(parameter.name, annotation, default))
     return options
+
+
+def naming_keys(keys: Iterable[str]) -> Callable[[Function], Function]:
+    """Show the keys that a function's `**options` takes in its signature, since LightningCLI accepts no others."""
+
+    def name(function: Any) -> Any:
+        *named, _ = (signature := inspect.signature(function)).parameters.values()
+        more = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Any) for key in keys]
+        function.__signature__ = signature.replace(parameters=named + more)
+        return function
+
+    return name

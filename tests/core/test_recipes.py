@@ -3,7 +3,7 @@ import yaml
 
 from mejaj.core.errors import MejajError, RecipeError
 from mejaj.core.files import new_file, new_folder
-from mejaj.core.recipes import dump_recipe, load_recipe, parse_overrides
+from mejaj.core.recipes import dump_recipe, load_recipe, override, parse_overrides
 from mejaj.core.registry import builtin_recipes, is_dialog
 from mejaj.dialog.settings import load_settings
 
@@ -104,4 +104,4 @@ def test_a_new_member_replaces_the_members_and_a_list_keeps_a_comma_in_a_label()
 def test_a_nested_key_that_the_recipe_leaves_out_keeps_its_neighbours():
     nested = load_settings("personatab/paper", {"llm": {"attempts": 1}})
     assert nested == load_settings("personatab/paper", {"llm.attempts": 1}) and nested.llm.model == "gpt-4o-2024-11-20"
-    assert load_settings("personatab/local", {"llm": {"model": "other"}}).llm.backend == "openai"
+    assert override({"llm": {"model": "a", "key_variable": "KEY"}}, {"llm": {"model": "b"}}) == {"llm": {"model": "b"}}

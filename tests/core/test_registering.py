@@ -150,7 +150,7 @@ def test_built_in_recipes_are_checked_without_torch_or_a_look_at_plug_ins():
 def test_a_classs_digest_follows_its_code_and_what_that_calls_but_not_its_place():
     def digest(text):
         exec(compile(text, str(Path.cwd() / f"{len(text)}.py"), "exec"), names := {"__name__": "notebook"})
-        return code_digests([names["Mine"], MFCC, torch.nn.Linear])
+        return code_digests([names["Mine"], MFCC])
 
     text = "K = [2]\ndef helper(x): return x * K[0]\nclass Mine:\n    def compute(self, x): return helper(x) + 1"
     assert len(digest(text)) == 1 and digest(text) == digest(f"# A comment\nother = 3\n{text}")

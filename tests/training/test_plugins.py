@@ -87,6 +87,18 @@ for n in (1, 2):
         mejaj.load(tmp_path / "2")
 
 
+def test_an_edited_component_gets_no_stale_features_and_no_finished_run(clips, tmp_path):
+    def train(text, out):
+        exec(text, {"__name__": "notebook"})
+        return (mejaj.train("demo", clips, tmp_path / out, **OWN).path / "predictions.csv").read_bytes()
+
+    first = train(EXAMPLE, "first")
+    assert train(EXAMPLE, "first") == first != train(EXAMPLE.replace("log1p()", "sqrt()"), "featurizer")
+    assert train(EXAMPLE.replace(".tanh()", ".sin()"), "transform") != first
+    with pytest.raises(mejaj.MejajError, match="never overwritten"):
+        train(EXAMPLE.replace(".relu()", ".tanh()"), "first")
+
+
 def test_an_unregistered_featurizer_is_cached_by_its_arguments_and_predicts(clips):
     exec(re.sub("@mejaj.*\n", "", EXAMPLE), names := {"__name__": "notebook"})
     for bands in (4, 6):

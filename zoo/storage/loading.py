@@ -116,6 +116,12 @@ def load(
         model: A built-in name, a run or model folder, or a Hub id.
         revision: A branch, tag or commit of a model on the Hub.
         device: By default a GPU, where there is one.
+
+    Returns:
+        A `Model` or a `SoftVote`, in eval mode.
+
+    Raises:
+        ModelError: The model is not found, is damaged, is of a newer format, or needs a missing plug-in.
     """
     folder = find_model(model, revision)
     config = read_config(folder / CONFIG, read_card(folder))
