@@ -21,6 +21,7 @@ from playwright.sync_api import sync_playwright
 PICTURE = Path(__file__).parents[2] / "docs" / "serve.png"
 
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_FLAGS += ["--no-first-run", "--disable-sync"]
 
 
 def _recording(emodb: Path, path: Path) -> None:
@@ -40,7 +41,7 @@ def _screenshot(address: str, recording: Path) -> bytes:
         page.set_default_timeout(120_000)
         page.goto(address)
         page.set_input_files("input[type=file]", recording)
-        page.get_by_label("Scores over time").wait_for()
+        page.locator("#result .stretch").nth(2).click()
         page.wait_for_timeout(1000)
         return page.screenshot(full_page=True)
 

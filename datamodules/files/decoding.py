@@ -24,6 +24,7 @@ LONGEST_CLIP = 600
 # Twice the range of 16-bit dither, which is all that a muted microphone records.
 _SILENCE = 4 / 32768
 _MOST_TRACKS = 64
+_PLAYLISTS = ("concat", "dash", "hls", "imf")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def _opened(clip: Clip) -> Iterator[InputContainer]:
             options |= check_container(file, clip.path)
         source = os.fspath(Path(clip.path).absolute()) if clip.content is None else io.BytesIO(clip.content)
         with av.open(source, "r", options=options, metadata_errors="ignore") as container:
+            if container.format.name in _PLAYLISTS:  # Uploaded to the page, one could play any file on the computer.
+                raise AudioError(f"{clip} is a playlist, which only names other files. Give those files.")
             if not (tracks := _tracks(container)):
                 raise AudioError(f"{clip} holds no audio that can be decoded. Convert it to WAV or FLAC.")
             if len(tracks) > _MOST_TRACKS:

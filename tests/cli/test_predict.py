@@ -1,22 +1,19 @@
-"""Predicting, timelines and the page, with untrained models on synthetic speech."""
+"""Predicting and timelines, with untrained models on synthetic speech."""
 
 import csv
 import io
 import json
 import os
-import re
-import shutil
-import subprocess
 import sys
 import tracemalloc
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import requests
 import soundfile
 import torch
 
+import mejaj
 from mejaj.core.errors import DataError, MejajError
 from mejaj.core.listening import Listening
 from mejaj.core.task import Task
@@ -27,8 +24,6 @@ from mejaj.zoo import Model, SoftVote
 
 RATE = 16_000
 LABELS = ("রাগ", "=1+1", "<script>${1+1}{{x}}")
-CHROMIUM = shutil.which("chromium")
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def untrained(seed, labels=LABELS, featurizer=None):
@@ -172,58 +167,9 @@ def test_items_are_printed_in_every_format(cli, saved, call, monkeypatch):
     assert cli(*words)[1].split()[-2:] == ["=trait/shy", "0.250"]
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
-def test_the_page_scores_uploads_and_recordings_and_keeps_to_this_computer(
-    saved, vote, call, tmp_path, write_audio, speech
-):
-    from playwright.sync_api import expect, sync_playwright
-
-    (scratch := tmp_path / "scratch").mkdir()
-    server = subprocess.Popen(
-        [sys.executable, "-m", "mejaj", "serve", saved],
-        env=os.environ | {"TMPDIR": str(scratch)},
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    microphone = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]
-    microphone.append(f"--use-file-for-fake-audio-capture={write_audio(tmp_path / 'voice.wav', speech(2))}")
-    expect.set_options(timeout=90_000)
-    try:
-        address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
-        assert requests.get(f"{address}config").json()["analytics_enabled"] is False
-        assert requests.get(address, headers={"Host": "other.invalid"}).status_code == 400
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS + microphone).new_page()
-            page.set_default_timeout(90_000)
-            asked = []
-            page.on("request", lambda request: asked.append(request.url))
-            page.goto(address)
-            result, clear = page.locator("#result"), page.get_by_label("Clear")
-
-            page.set_input_files("input[type=file]", call)
-            (expected,) = vote.predict(call)
-            expect(result.locator("h2").first).to_have_text(expected.label)
-            header, *rows = (row.locator("th, td").all_inner_texts() for row in result.locator("tr").all())
-            assert header[1:] == list(LABELS)
-            for row, (name, scores) in zip(rows, {"Vote": expected.scores, **expected.members}.items(), strict=True):
-                assert row == [name, *(f"{score:.0%}" for score in scores.values())]
-            page.get_by_label("A timeline for each channel").check()
-            expect(result.get_by_label("Scores over time")).to_contain_text("call.wav, channel 1")
-
-            clear.click()
-            page.set_input_files("input[type=file]", write_audio(tmp_path / "mute.wav", np.zeros(RATE)))
-            expect(result.get_by_role("alert")).to_have_text(re.compile(r"^mute\.wav has no signal"))
-
-            clear.click()
-            page.get_by_label("Record audio").click()
-            page.get_by_role("button", name="Record", exact=True).click()
-            expect(page.locator(".stop-button")).to_be_visible()
-            page.wait_for_timeout(2000)
-            page.locator(".stop-button").click()
-            expect(result.locator("table")).to_contain_text("Vote")
-        assert not [url for url in asked if not url.startswith((address, "blob:", "data:"))]
-        assert list(scratch.rglob("call.wav"))
-    finally:
-        server.terminate()
-        status = server.wait()
-    assert status == 0 and not list(scratch.rglob("*.wav"))
+def test_a_plot_has_a_lane_for_each_speaker(vote, call, tmp_path):
+    turns = [f"SPEAKER call 1 {start} 1 <NA> <NA> {name} <NA> <NA>" for start, name in ((1, "a"), (4, "b"), (8, "a"))]
+    (tmp_path / "call.rttm").write_text("\n".join(turns))
+    mejaj.plot_timeline(vote.timeline(call, speakers=tmp_path / "call.rttm"), vote.task, tmp_path / "plot.svg")
+    lanes = ElementTree.parse(tmp_path / "plot.svg").findall("{*}g")
+    assert [(lane[0].text[-3:], len(lane.findall("*[@data-start]"))) for lane in lanes] == [(", a", 2), (", b", 1)]

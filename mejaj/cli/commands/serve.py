@@ -26,9 +26,12 @@ def serve(
         raise MejajError("The page needs Gradio. In mejaj's folder, run: pip install '.[serve]'")
     loaded = mejaj.load(model_or_default(model))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Left to itself, Gradio keeps uploads for good, in a folder that every user can read.
+    # Settings meant for other Gradio apps could open files to the page, or the page to other sites.
+    for variable in [name for name in os.environ if name.startswith(("GRADIO_", "SPACE_"))]:
+        del os.environ[variable]
+    # Left to itself, Gradio keeps uploads for good, in a folder that every user can read, and results in the browser.
     with tempfile.TemporaryDirectory(prefix="mejaj-") as uploads:
-        os.environ |= {"GRADIO_TEMP_DIR": uploads, "GRADIO_ANALYTICS_ENABLED": "False"}
+        os.environ |= {"GRADIO_TEMP_DIR": uploads, "GRADIO_ANALYTICS_ENABLED": "False", "GRADIO_RUN_HISTORY": "False"}
         from mejaj.cli.page import launch
 
         page, address = launch(loaded, model or "emotion", port)

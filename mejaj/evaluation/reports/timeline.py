@@ -1,6 +1,7 @@
-"""A timeline as a picture: for each recording and channel, one row of bars for each label."""
+"""A timeline as a picture: for each recording, channel or speaker, one row of bars for each label."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +13,12 @@ from mejaj.core.task import Task
 from mejaj.evaluation.reports.pages import render, tail
 
 if TYPE_CHECKING:
-    from mejaj.zoo.predictor import Prediction
+    from mejaj.zoo.predictions import Prediction
 
 _TEMPLATES = {".svg": "timeline.html.svg.jinja", ".html": "timeline.html.jinja"}
 _TICK_SECONDS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 6
-_LONGEST_NAME = 32
+_LONGEST_NAME = 28
 
 
 def _ticks(seconds: float) -> list[tuple[float, str]]:
@@ -46,25 +47,22 @@ def _row(label: str, lane: Sequence["Prediction"], seconds: float, task: Task) -
     return {"label": terminal_text(label), "low": low, "high": high, "bars": bars}
 
 
-def _lanes(predictions: Iterable["Prediction"], task: Task) -> list[dict[str, Any]]:
+def timeline_lanes(predictions: Iterable["Prediction"], task: Task, length: float = 0) -> list[dict[str, Any]]:
+    """What the picture's template draws. Each lane spans at least `length` seconds."""
     lanes = []
     for name, own in itertools.groupby((item for item in predictions if not item.error), lambda item: item.input):
-        channels = {channel: list(lane) for channel, lane in itertools.groupby(own, lambda item: item.channel)}
-        seconds = max(lane[-1].end or 0 for lane in channels.values())
-        for channel, lane in channels.items():
-            title = tail(terminal_text(name), _LONGEST_NAME) + ("" if channel is None else f", channel {channel}")
+        voices = defaultdict(list)
+        for stretch in own:
+            voice = stretch.speaker or ("" if stretch.channel is None else f"channel {stretch.channel}")
+            voices[voice].append(stretch)
+        seconds = max(length, *(lane[-1].end or 0 for lane in voices.values()))
+        for voice, lane in voices.items():
+            title = terminal_text(tail(name, _LONGEST_NAME) + (voice and f", {voice}"))
             rows = [_row(label, lane, seconds, task) for label in task.labels]
             lanes.append(
                 {"title": title, "ticks": _ticks(seconds), "rows": rows, "stretches": lane, "seconds": seconds}
             )
     return lanes
-
-
-def timeline_picture(predictions: Iterable["Prediction"], task: Task, suffix: str = ".svg") -> str:
-    """An SVG picture, or an HTML page that holds it. Neither needs another file or runs a script."""
-    return render(
-        _TEMPLATES[suffix], title="Timeline", lanes=_lanes(predictions, task), task=task, inline=suffix != ".svg"
-    )
 
 
 def check_plot_path(path: Path) -> None:
@@ -77,5 +75,7 @@ def check_plot_path(path: Path) -> None:
 def plot_timeline(predictions: Iterable["Prediction"], task: Task, path: str | Path) -> None:
     """Draw what `model.timeline` gave, with `model.task`, to a new `.svg` or `.html` file."""
     check_plot_path(path := Path(path))
+    suffix, lanes = path.suffix.lower(), timeline_lanes(predictions, task)
+    picture = render(_TEMPLATES[suffix], title="Timeline", lanes=lanes, task=task, inline=suffix == ".html")
     with new_file(path) as partial:
-        partial.write_text(timeline_picture(predictions, task, path.suffix.lower()), encoding="utf-8")
+        partial.write_text(picture, encoding="utf-8")
