@@ -12,13 +12,14 @@ from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.listening import Listening
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import Task
+from mejaj.datamodules.files.cells import cell, numbers
 from mejaj.datamodules.files.decoding import Clip
-from mejaj.datamodules.files.spreadsheets import cell, numbers
 from mejaj.datamodules.listening.speech import Span, stretches
 from mejaj.datamodules.manifest.labels import Table, read_data
-from mejaj.datamodules.manifest.names import ALIASES, rated_traits
+from mejaj.datamodules.manifest.names import ALIASES
 from mejaj.datamodules.manifest.scanning import Scan, scan, scan_text
 from mejaj.datamodules.manifest.sources import Data
+from mejaj.datamodules.ratings.rated import rating_columns
 
 
 def _column(table: Table, name: str) -> list:
@@ -121,12 +122,11 @@ class Corpus(Table):
 
     def metadata(self) -> dict[str, list[str | None]]:
         """The text columns that describe the clips: not their input, speaker, targets or ratings."""
-        names, rated = self.dataset.column_names, rated_traits(self.dataset.column_names)
-        standard = {*ALIASES, *self.task.labels, *rated, "fold"} - {"group", "language", "channel"}
+        names = self.dataset.column_names
+        standard = {*ALIASES, *self.task.labels, *rating_columns(names), "fold"} - {"group", "language", "channel"}
         if self.task.kind != "classes":
             standard -= {"label"} - set(self.task.labels)
-        derived = tuple(f"{name}_" for name in rated) + (("item_", "dominant", "extreme", "raters") if rated else ())
-        kept = [name for name in names if name not in standard and not name.startswith(derived)]
+        kept = [name for name in names if name not in standard]
         return {name: list(map(cell, _column(self, name))) for name in kept}
 
     def select(self, rows: Sequence[int], labels: Sequence[str] | None = None) -> "Corpus":

@@ -82,12 +82,6 @@ def side_of(name: str) -> str | None:
     return next(side for side, found in match.groupdict().items() if found) if match else None
 
 
-def rated_traits(columns: Iterable[str]) -> list[str]:
-    """The columns of trait scores in a table that `mejaj ratings` wrote."""
-    names = list(columns)
-    return [name for name in names if f"{name}_ratings" in names and f"{name}_high" in names]
-
-
 def _spelling(name: str) -> str:
     """A name without a stray quote, and a whole number without the `.0` that a spreadsheet gave it."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", name).strip('"').strip() or name)

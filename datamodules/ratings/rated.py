@@ -1,11 +1,24 @@
 """Training on the table that `mejaj ratings` writes."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from mejaj.core.errors import DataError
 from mejaj.core.schema import DataOptions
 from mejaj.datamodules.manifest.exports import Labelled
-from mejaj.datamodules.manifest.names import rated_traits
+
+
+def rated_traits(columns: Iterable[str]) -> list[str]:
+    """The columns of trait scores, if the table is one that `mejaj ratings` wrote."""
+    names = list(columns)
+    return [name for name in names if f"{name}_ratings" in names and f"{name}_high" in names]
+
+
+def rating_columns(columns: Sequence[str]) -> list[str]:
+    """The columns that were computed from the raters' answers, and so do not describe the clips."""
+    traits = rated_traits(columns)
+    derived = (*(f"{name}_" for name in traits), "item_", "dominant", "extreme", "raters")
+    return [name for name in columns if traits and (name in traits or name.startswith(derived))]
 
 
 def rated_rows(table: Labelled, options: DataOptions) -> Labelled:
