@@ -185,7 +185,7 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
     used = {kind: column, **{name: own for own, name in table.labels.items()}}
     renamed = {own: name for name, own in standard.items() if own != speaker and name not in table.rows}
     replaced = [column, *_PART, *(() if table.chosen else table.labels)]
-    rows = table.rows.drop(columns=replaced, errors="ignore").rename(columns=renamed)
+    rows = table.rows.drop(columns=replaced, errors="ignore").rename(columns=renamed).copy()  # In one block.
     used |= {name: standard[name] for name in ("speaker", "group", "split", "id") if name in standard}
     for name, own in used.items():
         rows[name] = table.rows[own]
