@@ -151,7 +151,17 @@ def pieces(clip: Clip, seconds: int | None = None, longest: float = math.inf) ->
 
 
 def decode(clip: Clip) -> tuple[np.ndarray, int]:
-    """A whole clip that holds a signal, as mono float32 samples with their rate."""
+    """A whole clip that holds a signal, as mono float32 samples with their rate.
+
+    Args:
+        clip: The file, or the part of it.
+
+    Returns:
+        `samples[T]`, and their rate in Hz.
+
+    Raises:
+        AudioError: The file cannot be decoded, or holds no signal.
+    """
     found = None
     for found in pieces(clip, LONGEST_CLIP + 1, LONGEST_CLIP):
         if len(found[0]) >= (LONGEST_CLIP + 1) * found[1]:

@@ -1,7 +1,7 @@
 """The soft-voting ensemble as a LightningModule."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ def as_module(member: Member, module: str | None = None, **settings: Any) -> Zoo
     if module:
         if not (own := next((cls for cls in _subclasses(ZooModule) if cls.__name__ == module), None)):
             raise ModelError(f"A member of this vote was trained by the class {module}. Import it first.")
-        return own(**{"model": member} | settings)
+        return own(cast(Predictor, member), **settings)
     if isinstance(member, SoftVote):
         return SoftVotingEnsemble(model=member, **settings)
     if isinstance(member, Model):

@@ -73,7 +73,16 @@ def check_plot_path(path: Path) -> None:
 
 
 def plot_timeline(predictions: Iterable["Prediction"], task: Task, path: str | Path) -> None:
-    """Draw what `model.timeline` gave, with `model.task`, to a new `.svg` or `.html` file."""
+    """Draw what `model.timeline` gave, with `model.task`, to a new `.svg` or `.html` file.
+
+    Args:
+        predictions: What `model.timeline` gave.
+        task: The model's `task`.
+        path: The new file.
+
+    Raises:
+        MejajError: The file exists, or has another suffix.
+    """
     check_plot_path(path := Path(path))
     suffix, lanes = path.suffix.lower(), timeline_lanes(predictions, task)
     picture = render(_TEMPLATES[suffix], title="Timeline", lanes=lanes, task=task, inline=suffix == ".html")
