@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
-from mejaj.training.devices import quiet_lightning
+from mejaj.training.runtime.devices import quiet_lightning
 from mejaj.zoo.networks.detectors import Detectors
 
 ITEMS, FRAMES, STEPS = 44, 512, 100

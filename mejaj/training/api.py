@@ -13,7 +13,7 @@ from mejaj.core.errors import DataError, MejajError
 from mejaj.core.files import refuse_existing
 from mejaj.core.recipes import checked, find_recipe, load_recipe, override
 from mejaj.core.schema import CorpusOptions, EvaluationOptions
-from mejaj.training.setup import Setup
+from mejaj.training.runtime.setup import Setup
 from mejaj.training.workspace import refuse_foreign
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import torch
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.training.adaptation import adaptation, adapted_rows
-from mejaj.training.job import Job
 from mejaj.training.music.autoencoding import fold_features, with_vae_named
 from mejaj.training.plan import Plan
 from mejaj.training.results import collect, score_items, score_rows
+from mejaj.training.runtime.context import Job
 from mejaj.zoo.predictor import Predictor
 
 

@@ -10,9 +10,9 @@ from mejaj.datamodules.datamodule import FoldDataModule
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.splits import Fold
-from mejaj.training.job import History, Job
-from mejaj.training.randomness import seeded
-from mejaj.training.trainer import run_epochs
+from mejaj.training.runtime.context import History, Job
+from mejaj.training.runtime.randomness import seeded
+from mejaj.training.runtime.trainer import run_epochs
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.inheriting import inherit

@@ -20,7 +20,7 @@ from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.training.adaptation import speakers_of
 from mejaj.training.finetune import Origin
 from mejaj.training.music.songs import songs_for
-from mejaj.training.randomness import seeded
+from mejaj.training.runtime.randomness import seeded
 from mejaj.zoo.model import Featurizers, Model
 
 

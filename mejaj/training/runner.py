@@ -23,16 +23,16 @@ from mejaj.datamodules.manifest.sources import Data
 from mejaj.evaluation.reports.card import model_card
 from mejaj.evaluation.reports.pages import render
 from mejaj.evaluation.scores.contrasts import contrast_sections
-from mejaj.training.callbacks import Callbacks, settings_of
 from mejaj.training.cross_validation import Outcome, cross_validate
 from mejaj.training.finetune import Origin
-from mejaj.training.job import Job
 from mejaj.training.music.songs import song_sections
 from mejaj.training.music.unlabelled import UnlabelledPlan, train_alone
 from mejaj.training.plan import Plan
-from mejaj.training.randomness import deterministic
 from mejaj.training.results import Run, write_results
-from mejaj.training.setup import Setup
+from mejaj.training.runtime.callbacks import Callbacks, settings_of
+from mejaj.training.runtime.context import Job
+from mejaj.training.runtime.randomness import deterministic
+from mejaj.training.runtime.setup import Setup
 from mejaj.training.workspace import METRICS, Workspace
 
 
@@ -57,7 +57,9 @@ def _write(plan: Plan, origin: Origin | None, outcome: Outcome, folder: Path) ->
 def _train(
     plan: Plan, features: dict[str, FeatureSet], origin: Origin | None, workspace: Workspace, setup: Setup
 ) -> Run:
-    from mejaj.training.loggers import tracker_for  # Lightning takes seconds to import, which no error should wait for.
+    from mejaj.training.runtime.loggers import (
+        tracker_for,  # Lightning takes seconds to import, which no error should wait for.
+    )
 
     recipe, callbacks = plan.recipe, Callbacks(setup.callbacks, workspace.out)
     with deterministic(default_device()), tracker_for(recipe, workspace, setup.loggers) as tracker:

@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import mejaj
 from mejaj.core.errors import MejajError, RecipeError
-from mejaj.training.devices import Devices
+from mejaj.training.runtime.devices import Devices
 
 SPEAKER = r"^(s\d)_"
 SCRIPT = Path(__file__).with_name("on_two_ranks.py")

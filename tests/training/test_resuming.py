@@ -12,7 +12,7 @@ import pytest
 
 import mejaj
 from mejaj.core.errors import MejajError
-from mejaj.training import trainer as epochs
+from mejaj.training.runtime import trainer as epochs
 from mejaj.training.workspace import Workspace
 
 MEMBERS = {"a": {"patience": 1, "epochs": 4, "lr": 0.3}, "b": {"network": "linear", "epochs": 2}}

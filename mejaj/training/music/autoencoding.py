@@ -16,8 +16,8 @@ from mejaj.datamodules.music.grams import CodeSet, GramSet
 from mejaj.datamodules.music.songs import song_digests
 from mejaj.datamodules.splits import Fold, Split
 from mejaj.featurizers.papers.vae import VAEEncoder
-from mejaj.training.job import History, Job
-from mejaj.training.randomness import seeded
+from mejaj.training.runtime.context import History, Job
+from mejaj.training.runtime.randomness import seeded
 
 _ATTEMPTS = 3
 _SETTINGS = {"epochs", "lr", "weight_decay", "batch_size", "accumulate", "precision"}
@@ -25,7 +25,9 @@ _SETTINGS = {"epochs", "lr", "weight_decay", "batch_size", "accumulate", "precis
 
 def fit_vae(like: VAEEncoder, grams: GramSet, training: Training, job: Job, stage: str) -> tuple[VAEEncoder, History]:
     """A copy of a VAE, trained on some grams. One that collapses is started again with another seed, twice."""
-    from mejaj.training.trainer import run_epochs  # Lightning takes seconds to import, which no error should wait for.
+    from mejaj.training.runtime.trainer import (
+        run_epochs,  # Lightning takes seconds to import, which no error should wait for.
+    )
     from mejaj.zoo.modules.vae import VAE, CollapseError
 
     def attempt(number: int) -> tuple[VAEEncoder, History]:

@@ -12,7 +12,7 @@ from mejaj.core.console import say, silence
 from mejaj.core.errors import MejajError
 from mejaj.core.recipes import load_recipe
 from mejaj.training.api import PathLike, train
-from mejaj.training.devices import Devices
+from mejaj.training.runtime.devices import Devices
 
 if TYPE_CHECKING:
     from mejaj.datamodules.manifest.sources import Data

@@ -17,10 +17,10 @@ from mejaj.evaluation.scores.bootstrap import bootstrap, interval
 from mejaj.evaluation.scores.metrics import sums_by
 from mejaj.training.cross_validation import Outcome
 from mejaj.training.finetune import Origin
-from mejaj.training.job import Job
 from mejaj.training.music.autoencoding import fit_vae
 from mejaj.training.plan import Plan
-from mejaj.training.randomness import seeded
+from mejaj.training.runtime.context import Job
+from mejaj.training.runtime.randomness import seeded
 
 
 class UnlabelledPlan(Plan):

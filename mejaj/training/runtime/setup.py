@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from mejaj.core.errors import RecipeError
-from mejaj.training.devices import Devices
+from mejaj.training.runtime.devices import Devices
 
 
 def _objects(given: Any, argument: str) -> list[Any]:

@@ -79,7 +79,7 @@ class Devices:
             raise MejajError(f"This SLURM job has {nodes} nodes, and only srun reaches them. Put srun before mejaj.")
         else:
             return cls(wanted or 1)
-        from mejaj.training.clusters import environment
+        from mejaj.training.runtime.clusters import environment
 
         cluster = environment(launcher)
         count = int(given["LOCAL_WORLD_SIZE"]) if launcher == "torchrun" else cluster.world_size() // nodes
@@ -120,7 +120,7 @@ class Devices:
         import torch
 
         from mejaj.datamodules import distributed as ranks
-        from mejaj.training.clusters import OneDevicePerTask, environment
+        from mejaj.training.runtime.clusters import OneDevicePerTask, environment
 
         several, alone = self.count * self.nodes > 1, self._sees_only_its_own()
         return {

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mejaj.core.console import Advance
-from mejaj.training.callbacks import Callbacks
-from mejaj.training.devices import Devices
 from mejaj.training.finetune import Origin
+from mejaj.training.runtime.callbacks import Callbacks
+from mejaj.training.runtime.devices import Devices
 from mejaj.training.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mejaj.training.loggers import Tracker
+    from mejaj.training.runtime.loggers import Tracker
 
 History = dict[str, list[float]]
 """Each logged value, such as `val_loss`, by epoch."""

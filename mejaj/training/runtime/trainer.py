@@ -14,9 +14,9 @@ from lightning.pytorch.strategies import DDPStrategy
 from mejaj.core.errors import RecipeError
 from mejaj.core.schema import Training
 from mejaj.datamodules.distributed import from_first, gathered, rank
-from mejaj.training.devices import quiet_lightning
-from mejaj.training.job import History, Job
-from mejaj.training.randomness import reseed, seeded
+from mejaj.training.runtime.context import History, Job
+from mejaj.training.runtime.devices import quiet_lightning
+from mejaj.training.runtime.randomness import reseed, seeded
 from mejaj.training.workspace import Workspace
 from mejaj.zoo.modules.base import ZooModule, cpu_state
 from mejaj.zoo.modules.supervised import Supervised
