@@ -1,7 +1,7 @@
 from .batches import Batch as Batch
 from .datamodule import CorpusDataModule as CorpusDataModule
 from .features.sets import FeatureSet as FeatureSet
-from .features.texts import feature_set as feature_set
+from .features.sets import feature_set as feature_set
 from .files.decoding import Clip as Clip
 from .files.decoding import decode as decode
 from .manifest.corpus import Corpus as Corpus

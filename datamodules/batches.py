@@ -29,9 +29,8 @@ class Batch:
     units: Tensor | None = None
     weight: float = 1.0
     """Under DDP, this rank's share of the whole batch times the number of ranks. A filler's is 0."""
-    answers: dict[str, Tensor] = field(default_factory=dict)
-    """For training, the clips' values `[B]` in each column of `Corpus.answers`."""
-
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    """The clips' values `[B]` in each of `Corpus.other_columns`, for a loss that needs more than the targets."""
     shares: Tensor | None = None
     """`[clips, B]`: each entry's share of its clip's duration. None where each entry stands for itself."""
 

@@ -17,15 +17,14 @@ from mejaj.core.recipes import checked, override
 from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
 from mejaj.core.task import Task
-from mejaj.datamodules.features.sets import FeatureSet
-from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.features.sets import FeatureSet, feature_set
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.splits import Fold, make_split, set_aside
+from mejaj.featurizers.base import any_music
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
-from mejaj.featurizers.segments import shortest_input
 
 
 class FoldDataModule(lightning.LightningDataModule):
@@ -119,7 +118,7 @@ class CorpusDataModule(FoldDataModule):
     def _read(self, like: Listening | None = None) -> None:
         data, settings, fold, validation = self._wanted
         text = bool(self.featurizers) and only_text(self.featurizers)
-        like = MUSIC if shortest_input(self.featurizers) else like
+        like = MUSIC if any_music(self.featurizers) else like
         corpus = listen(load_corpus(data, settings, prefer_text=text), settings, like=like, reads_text=text)
         vars(self).pop("features", None)
         split = make_split(corpus, settings)

@@ -47,12 +47,12 @@ class _Items(Dataset):
         rows, corpus, shares = self.stretches.rows[parts], self.sets[0].corpus, None
         targets = torch.from_numpy(corpus.targets[rows])
         targets = targets.float() if targets.is_floating_point() else targets
-        answers = {name: torch.from_numpy(values[rows]) for name, values in corpus.answers.items()}
+        columns = {name: values[rows] for name, values in corpus.other_columns.items()}
         if len(parts) > len(items):
             seconds = np.eye(len(items)).repeat(counts, 1) * self.stretches.seconds[parts]
             shares = torch.from_numpy(seconds / seconds.sum(1, keepdims=True)).float()
         units = torch.from_numpy(self.units[rows])
-        return Batch(inputs, targets, torch.from_numpy(rows), units, weight, answers, shares)
+        return Batch(inputs, targets, torch.from_numpy(rows), units, weight, columns, shares)
 
 
 def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:

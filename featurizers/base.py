@@ -1,7 +1,8 @@
 """The two contracts on waveforms: featurizers and transforms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -73,11 +74,33 @@ class AudioFeaturizer(AudioModule):
 
     columns: Sequence[str]
     """A name for each of the C features."""
+    min_seconds = 0.0
+    """Training, predicting and exporting refuse a recording that is shorter."""
+    reads_music: ClassVar[bool] = False
+    """Whether it is given whole recordings, pauses included, and not stretches of speech."""
+    feature_set: ClassVar[type | str | None] = None
+    """The subclass of `FeatureSet`, or its `module:Class`, that computes and caches a corpus's features."""
+    unlabelled_plan: ClassVar[type | str | None] = None
+    """The subclass of `mejaj.Plan`, or its `module:Class`, that runs a recipe with this featurizer and no network."""
 
     @property
     def size(self) -> int:
         """C, the number of features in a frame."""
         return len(self.columns)
+
+
+def _parts(featurizers: Iterable[nn.Module]) -> Iterator[AudioFeaturizer]:
+    return (part for featurizer in featurizers for part in featurizer.modules() if isinstance(part, AudioFeaturizer))
+
+
+def shortest_input(featurizers: Iterable[nn.Module]) -> float:
+    """The largest `min_seconds` among some featurizers and their parts."""
+    return max((part.min_seconds for part in _parts(featurizers)), default=0.0)
+
+
+def any_music(featurizers: Iterable[nn.Module]) -> bool:
+    """Whether one of some featurizers, or a part of one, `reads_music`."""
+    return any(part.reads_music for part in _parts(featurizers))
 
 
 class WaveformTransform(AudioModule):

@@ -1,10 +1,8 @@
 """Songs as segments of one length and one loudness."""
 
-from collections.abc import Iterable
-
 import torch
 from pydantic import PositiveFloat
-from torch import Tensor, nn
+from torch import Tensor
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
@@ -32,6 +30,9 @@ class Segments(AudioFeaturizer):
         lufs: The loudness of every segment.
     """
 
+    reads_music = True
+    plan = "mejaj.training.music.plan:SongPlan"
+
     def __init__(
         self,
         *,
@@ -48,7 +49,7 @@ class Segments(AudioFeaturizer):
             raise FeaturizerError("seconds must be from 0.1 to 600, and hop at least a hundredth of that.")
         self.featurizer = featurizer
         self.loudness = Loudness(sample_rate=rate, lufs=lufs)
-        self.seconds, self.hop, self.shortest = seconds, hop, seconds * (1 - _SLACK)
+        self.seconds, self.hop, self.min_seconds = seconds, hop, seconds * (1 - _SLACK)
         self.framing = Framing(round(seconds * rate), round(hop * rate))
         self.slack = round(self.framing.size * _SLACK)
         with torch.no_grad():
@@ -74,13 +75,3 @@ class Segments(AudioFeaturizer):
         order = (~kept).to(torch.uint8).argsort(dim=1, stable=True)
         frames = kept.sum(1).clamp(min=1)
         return zero_padding(values.gather(2, order[:, None].expand_as(values)), frames), frames
-
-
-def segmenters(featurizers: Iterable[nn.Module]) -> list[Segments]:
-    """Those of some featurizers, or of their parts, that cut songs into segments."""
-    return [part for featurizer in featurizers for part in featurizer.modules() if isinstance(part, Segments)]
-
-
-def shortest_input(featurizers: Iterable[nn.Module]) -> float:
-    """The seconds of audio that some featurizers need, which is 0 unless they read segments."""
-    return max((part.shortest for part in segmenters(featurizers)), default=0.0)

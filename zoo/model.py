@@ -12,9 +12,9 @@ from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.features.inputs import feature_key, input_key
+from mejaj.featurizers.base import any_music
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.pretrained.text import Featurizer
-from mejaj.featurizers.segments import shortest_input
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
 from mejaj.zoo.networks.unregistered import Unregistered
@@ -49,7 +49,7 @@ class Model(Predictor):
             network = Unregistered(network)
         network.bind(task)
         self.task = task
-        self.listening = listening or (MUSIC if shortest_input([featurizer]) else Listening())
+        self.listening = listening or (MUSIC if any_music([featurizer]) else Listening())
         self.featurizer = featurizer
         self.scaler = Standardize(featurizer.size)
         self.network = network
@@ -93,8 +93,8 @@ class Model(Predictor):
     def scores(self, batch: Batch) -> Tensor:
         return self.activate(self(batch))
 
-    def items(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
-        return self.network.items(*self.scaled(batch))
+    def item_scores(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
+        return self.network.item_scores(*self.scaled(batch))
 
 
 def _forget_key(model: Model, _: object) -> None:

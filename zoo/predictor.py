@@ -27,7 +27,7 @@ from mejaj.zoo.storage.saving import save_model
 Inputs = Input | Iterable[Input]
 Rttm = str | os.PathLike[str] | None
 
-# A model of songs scores a recording in one piece, so its own window would make a timeline of one stretch.
+# A model of music scores a recording in one piece, so its own window would make a timeline of one stretch.
 _MUSIC_WINDOW = 5.0
 
 
@@ -59,8 +59,8 @@ class Predictor(nn.Module):
         """`scores`, and those of a vote's members by name, from one pass."""
         return self.scores(batch), {}
 
-    def items(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
-        """The values `[B]` of the questionnaire items behind each trait, by trait and item. Most models have none."""
+    def item_scores(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
+        """The network's `item_scores`, by label and item. Most models have none."""
         return {}
 
     def config(self) -> ModelConfig | VoteConfig:
@@ -204,5 +204,5 @@ class Predictor(nn.Module):
             scores, members = self.scores_and_members(batch)
             votes = {name: dict(zip(self.labels, own.T, strict=True)) for name, own in members.items()}
             labelled = dict(zip(self.labels, scores.T, strict=True))
-            rows = iter(_rows({"scores": labelled, "members": votes, "items": self.items(batch)}, len(good)))
+            rows = iter(_rows({"scores": labelled, "members": votes, "items": self.item_scores(batch)}, len(good)))
         return [(piece.place, of_piece(piece, {} if piece.error else next(rows), self.task)) for piece in pieces]

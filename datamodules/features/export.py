@@ -27,11 +27,10 @@ from mejaj.datamodules.listening.recordings import (
     input_pieces,
     too_short,
 )
-from mejaj.featurizers.base import AudioFeaturizer
+from mejaj.featurizers.base import AudioFeaturizer, shortest_input
 from mejaj.featurizers.ops.framing import even_slices
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.ops.threads import map_on_cores
-from mejaj.featurizers.segments import shortest_input
 
 _FILES_AT_ONCE = 16
 _VALUES_AT_ONCE = 1 << 23

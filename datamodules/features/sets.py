@@ -3,6 +3,7 @@
 import importlib.metadata
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 from mejaj.core.components import Component
 from mejaj.core.console import progress
 from mejaj.core.digests import code_digests
-from mejaj.core.errors import AudioError
+from mejaj.core.errors import AudioError, DataError, some
+from mejaj.core.plugins import imported
 from mejaj.datamodules.batches import by_length, pad
 from mejaj.datamodules.distributed import in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
@@ -20,16 +22,24 @@ from mejaj.datamodules.files.decoding import decode
 from mejaj.datamodules.listening.recordings import batch_seconds, default_device
 from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus
-from mejaj.datamodules.music.songs import refuse_short
-from mejaj.featurizers.base import RandomTransform, WaveformTransform
+from mejaj.featurizers.base import RandomTransform, WaveformTransform, shortest_input
 from mejaj.featurizers.ops.memory import Memory
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import HAS_INT8
-from mejaj.featurizers.pretrained.text import Featurizer
-from mejaj.featurizers.segments import shortest_input
+from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
 _BYTES_IN_MEMORY = 128 << 20
+
+
+def refuse_short(corpus: Corpus, shortest: float, advice: str = "Remove them.") -> None:
+    """Raise if a clip has fewer seconds than a featurizer needs, and name it."""
+    pairs = zip(corpus.ids, corpus.scans, strict=True)
+    if short := [f"{name} ({scan.seconds:.1f} s)" for name, scan in pairs if scan.seconds < shortest]:
+        raise DataError(
+            f"{len(short)} of {len(corpus)} clips are shorter than the {shortest:.2g} s that the featurizer needs:\n"
+            f"{some(short, 20, chr(10))}\n{advice}"
+        )
 
 
 class FeatureSet:
@@ -147,3 +157,15 @@ class FeatureSet:
             inputs, lengths = next(self._inputs([part], [copy]))
             values = inputs[0, : int(lengths[0])].cpu()
         return self._held.keep(entry, values)
+
+
+def feature_set(corpus: Corpus, featurizer: Featurizer, *arguments: Any, **options: Any) -> FeatureSet:
+    """A `FeatureSet`, of the subclass that the featurizer names if it names one."""
+    kind: type[FeatureSet] = imported(type(featurizer).feature_set) or FeatureSet
+    source = kind(corpus, featurizer, *arguments, **options)
+    if not corpus.spoken and (not only_text([featurizer]) or len(source.chains) > 1):
+        raise DataError(
+            "This data has text but no audio, and the model needs audio. "
+            "Use a text recipe such as distilro, or name the column of audio paths with audio=COLUMN."
+        )
+    return source

@@ -7,17 +7,13 @@ from typing import Any
 from torch import Tensor
 
 from mejaj.core.console import progress
-from mejaj.core.errors import DataError
 from mejaj.datamodules.batches import pad
 from mejaj.datamodules.distributed import in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import transcript
 from mejaj.datamodules.features.sets import FeatureSet
-from mejaj.datamodules.manifest.corpus import Corpus
-from mejaj.datamodules.music.grams import CodeSet
 from mejaj.featurizers.ops.threads import map_on_cores
-from mejaj.featurizers.papers.vae import VAEEncoder
-from mejaj.featurizers.pretrained.text import Featurizer, TextEncoder
+from mejaj.featurizers.pretrained.text import TextEncoder
 
 
 class TextSet(FeatureSet):
@@ -72,16 +68,3 @@ class TextSet(FeatureSet):
             f"were cut at the limit of {self.featurizer.checkpoint}, {self.featurizer.limit} tokens": cut,
         }
         return [f"{count} of {len(self.texts)} texts {what}." for what, count in counts.items() if count]
-
-
-def feature_set(corpus: Corpus, featurizer: Featurizer, *arguments: Any, **options: Any) -> FeatureSet:
-    """The `FeatureSet` of the featurizer's kind."""
-    kinds = {TextEncoder: TextSet, VAEEncoder: CodeSet}
-    kind: type[FeatureSet] = next((own for base, own in kinds.items() if isinstance(featurizer, base)), FeatureSet)
-    source = kind(corpus, featurizer, *arguments, **options)
-    if not corpus.spoken and (kind is not TextSet or len(source.chains) > 1):
-        raise DataError(
-            "This data has text but no audio, and the model needs audio. "
-            "Use a text recipe such as distilro, or name the column of audio paths with audio=COLUMN."
-        )
-    return source

@@ -20,9 +20,9 @@ from mejaj.datamodules.listening.recordings import Input, Source, expand, input_
 from mejaj.datamodules.listening.speakers import Diarization
 from mejaj.datamodules.listening.speech import SHORTEST_SPEECH, Span, equal_parts, has_only_a_scrap, stretches
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect
+from mejaj.featurizers.base import any_music, shortest_input
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
-from mejaj.featurizers.segments import shortest_input
 
 Blocks = Iterable[tuple[np.ndarray, int]]
 
@@ -100,7 +100,7 @@ class Listener:
             raise MejajError(f"The window must be from 1 to {LONGEST_CLIP} seconds, not {window:g}.")
         self.listening = listening if window is None else listening.model_copy(update={"window": window})
         self.reads_text, self.shortest = only_text(featurizers), shortest_input(featurizers)
-        self.music = listening.sound == "music" or bool(self.shortest)
+        self.music = listening.sound == "music" or any_music(featurizers)
         if speakers is not None and (channels or self.music):
             raise MejajError("Speakers are scored in the mix of the channels, and not by a model of music.")
         self.channels, self.diarization = channels, None if speakers is None else Diarization(speakers)

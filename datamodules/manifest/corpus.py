@@ -115,9 +115,9 @@ class Corpus(Table):
         return numbers(pd.Series(_column(self, name), dtype=object)).to_numpy()
 
     @cached_property
-    def answers(self) -> dict[str, np.ndarray]:
-        """The columns that hold what raters answered to a questionnaire's items, such as `item_6_high`."""
-        names = [name for name in self.dataset.column_names if name.startswith("item_")]
+    def other_columns(self) -> dict[str, np.ndarray]:
+        """The `numbers` in each column that is not a standard one."""
+        names = [name for name in self.dataset.column_names if name not in ALIASES]
         return {name: np.array(self.numbers(name), np.float32) for name in names}
 
     def metadata(self) -> dict[str, list[str | None]]:

@@ -104,7 +104,7 @@ def unlabelled_songs(data: Data | Sequence[Data], featurizer: VAEEncoder, option
     """Read and check folders of any layout, or other DATA, whose labels are ignored."""
     sources = [read_unlabelled(item) for item in (data if isinstance(data, list | tuple) else [data])]
     corpus = load_corpus(sources, options.model_copy(update={"label": None, "task": None}))
-    return as_songs(corpus, featurizer.grams.shortest, options.skip_unreadable)
+    return as_songs(corpus, featurizer.grams.min_seconds, options.skip_unreadable)
 
 
 def gram_loader(data: Data | Sequence[Data], featurizer: VAEEncoder, *, batch_size: int = 16, seed: int = 0) -> Loader:

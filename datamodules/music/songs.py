@@ -9,22 +9,13 @@ import pandas as pd
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import MUSIC
+from mejaj.datamodules.features.sets import refuse_short
 from mejaj.datamodules.manifest.corpus import Corpus, check_audio
 from mejaj.datamodules.manifest.labels import Table
 from mejaj.datamodules.music.pam import COUNTS
 from mejaj.featurizers.segments import Segments
 
 _SONG_DIGEST = "song_digest"
-
-
-def refuse_short(corpus: Corpus, shortest: float) -> None:
-    """Raise if a clip has fewer seconds than a segment needs, and name it."""
-    pairs = zip(corpus.ids, corpus.scans, strict=True)
-    if short := [f"{name} ({scan.seconds:.1f} s)" for name, scan in pairs if scan.seconds < shortest]:
-        raise DataError(
-            f"{len(short)} of {len(corpus)} tracks are shorter than one segment of {shortest:.2g} s:\n"
-            f"{some(short, 20, chr(10))}\nRemove them, or train with skip_unreadable=true to go on without them."
-        )
 
 
 def as_songs(corpus: Corpus, shortest: float, skip_short: bool) -> Corpus:
@@ -35,7 +26,7 @@ def as_songs(corpus: Corpus, shortest: float, skip_short: bool) -> Corpus:
         say(f"These are shorter than one segment, and are left out: {some(short, 20)}")
         note = f"{len(short)} track(s) too short for a segment were left out."
         corpus = corpus.reduced(np.flatnonzero(long).tolist(), note)
-    refuse_short(corpus, shortest)
+    refuse_short(corpus, shortest, "Remove them, or train with skip_unreadable=true to go on without them.")
     # The votes made the labels, so a report has no use for scores by them.
     votes = {*COUNTS, "pam"} - set(corpus.task.labels)
     columns = {name: values for name, values in corpus.dataset.to_dict().items() if name not in votes}
@@ -54,7 +45,7 @@ def song_digests(corpus: Corpus) -> list[str]:
 def as_segments(corpus: Corpus, segments: Segments) -> Corpus:
     """A row for each segment that holds a signal, with its song's columns and an id such as `song.mp3#2`."""
     seconds = np.array([scan.seconds for scan in corpus.scans])
-    counts = ((seconds - segments.shortest) // segments.hop).astype(int) + 1
+    counts = ((seconds - segments.min_seconds) // segments.hop).astype(int) + 1
     songs, places = np.repeat(np.arange(len(corpus)), counts), np.concatenate([np.arange(count) for count in counts])
     origins = np.array([clip.start or 0.0 for clip in corpus.clips])[songs]
     rows = pd.DataFrame(corpus.dataset.to_dict(), dtype=object).assign(**{_SONG_DIGEST: song_digests(corpus)})

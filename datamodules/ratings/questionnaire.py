@@ -106,3 +106,12 @@ def load_questionnaire(given: str | os.PathLike[str] | dict[str, Any]) -> Questi
         return checked(Questionnaire, yaml.safe_load(read_text(path)))
     except (yaml.YAMLError, RecipeError) as error:
         raise DataError(f"{path} is not a questionnaire's key. {error}") from None
+
+
+def item_label(item: str) -> str:
+    """The column that says whether a clip is High in an item."""
+    return f"item_{item}_high"
+
+
+def is_item_label(column: str) -> bool:
+    return column.startswith("item_") and column.endswith("_high")

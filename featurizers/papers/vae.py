@@ -74,6 +74,11 @@ class VAEEncoder(AudioFeaturizer):
         digest: The SHA-256 that the checkpoint's weights must have.
     """
 
+    reads_music = True
+    feature_set = "mejaj.datamodules.music.grams:CodeSet"
+    plan = "mejaj.training.music.plan:SongPlan"
+    unlabelled_plan = "mejaj.training.music.unlabelled:UnlabelledPlan"
+
     heard: Tensor
     """The start of the digest of each recording that it was trained on."""
 

@@ -61,6 +61,7 @@ class TextEncoder(Pretrained):
     """
 
     sample_rate = SAMPLE_RATE
+    feature_set = "mejaj.datamodules.features.texts:TextSet"
 
     def __init__(
         self,

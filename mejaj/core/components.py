@@ -178,6 +178,9 @@ def options_of(kind: registry.Kind, name: str) -> type[Strict]:
 class Component:
     """A class that remembers the options it was built with, so that it can be saved and built again."""
 
+    plan: ClassVar[type | str | None] = None
+    """The subclass of `mejaj.Plan`, or its `module:Class`, that runs any recipe with this component."""
+
     _options: dict[str, Any]
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:

@@ -28,6 +28,8 @@ class KnownCorpus:
     """Its ISO 639-1 code, for a model's card."""
     pooled: bool = False
     """Whether `reader` takes a list of all the places given, since a clip's label depends on all of them."""
+    sections: str | Callable[[Any], list[tuple[str, str]]] | None = None
+    """A function from its rows to the `(heading, HTML)` pairs that it adds to a run's report."""
 
     def rows(self, folder: Any) -> Any:
         """The corpus in a folder, as a `pandas.DataFrame` with a row for each clip."""
@@ -122,6 +124,7 @@ BUILTIN_CORPORA = {
         "your own listening surveys: music that introverts (I), neither (N) or extraverts (E) like more",
         "The labels follow Dorochowicz, Kurowski and Kostek, Electronics 9(12):2016, 2020",
         pooled=True,
+        sections="mejaj.evaluation.reports.music:survey_sections",
     ),
     "synthetic": KnownCorpus("synthetic:read_synthetic", "synthetic vowel sounds, generated for the demo"),
 }

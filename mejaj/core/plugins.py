@@ -1,5 +1,6 @@
 """What has been registered from outside the package: by a script, or by an installed plug-in."""
 
+import pkgutil
 import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -41,3 +42,8 @@ def package_of(module: str) -> str | None:
 def is_name(text: object) -> bool:
     """Whether it can name a component or a corpus. A single letter would be taken for a Windows drive."""
     return isinstance(text, str) and bool(re.fullmatch(r"[a-z0-9][a-z0-9_-]+", text))
+
+
+def imported(hook: Any) -> Any:
+    """The class or function that a hook holds, or names as `module:name`. Only code sets hooks, never a config."""
+    return pkgutil.resolve_name(hook) if isinstance(hook, str) else hook

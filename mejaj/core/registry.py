@@ -120,7 +120,8 @@ def register(kind: Kind | Literal["corpus"], name: str, **facts: Any) -> Callabl
         kind: `network` for a subclass of `Network`, `featurizer` for one of `AudioFeaturizer`, `transform` for one of
             `WaveformTransform`, or `corpus` for a function from a folder to a table with a row for each clip.
         name: Two or more lower-case letters, digits, `-` and `_`.
-        facts: For a corpus, what a model's card says of it: `credit`, `licence`, `source` and `language`.
+        facts: For a corpus, what a model's card says of it: `credit`, `licence`, `source` and `language`; and
+            `sections`, a function from its rows to the `(heading, HTML)` pairs that it adds to a run's report.
 
     Returns:
         The decorator, which gives back what it is given.
@@ -214,6 +215,14 @@ def docstring(kind: Kind, name: str) -> str:
     """What a registered class says of itself."""
     outside = registration(kind, name)
     return inspect.cleandoc((outside.cls.__doc__ if outside else ast.get_docstring(_definition(kind, name))) or "")
+
+
+def class_attribute(kind: Kind, name: str, attribute: str) -> Any:
+    """What a registered class sets an attribute to, or None. A built-in class must set it itself, to a literal."""
+    if outside := registration(kind, name):
+        return getattr(outside.cls, attribute, None)
+    lines = [node for node in _definition(kind, name).body if isinstance(node, ast.Assign)]
+    return next((ast.literal_eval(line.value) for line in lines if ast.unparse(line.targets[0]) == attribute), None)
 
 
 def declared_options(kind: Kind, name: str) -> list[Option]:

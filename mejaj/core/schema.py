@@ -18,7 +18,7 @@ from pydantic import (
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
 from mejaj.core.listening import Listening, ListeningOptions
-from mejaj.core.registry import Kind
+from mejaj.core.registry import Kind, class_attribute
 from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 2
@@ -155,7 +155,7 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for name, member in self.learners().items():
-            if member.featurizer is None or (member.network is None and not self.unlabelled()):
+            if member.featurizer is None or (member.network is None and not self.unlabelled_plan()):
                 raise ValueError(f"'{name}' needs a featurizer and a network. `mejaj list` shows their names.")
         if self.depth != "head" and not self.source:
             raise ValueError("depth is for `mejaj finetune`. To train an encoder here, set featurizer.tune.")
@@ -169,9 +169,11 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
         """Whether a member's fit sets training speakers aside: for its early stopping, or for the vote's weights."""
         return bool(member.patience or (self.vote == "fitted" and self.members))
 
-    def unlabelled(self) -> bool:
-        """Whether it trains a VAE alone, which needs no network and no labels."""
-        return bool(self.featurizer and self.featurizer.name == "vae" and not self.network and not self.members)
+    def unlabelled_plan(self) -> type | str | None:
+        """The featurizer's plan for training it alone, if it has one and the recipe has no network."""
+        if not self.featurizer or self.network or self.members:
+            return None
+        return class_attribute("featurizer", self.featurizer.name, "unlabelled_plan")
 
     def only_text(self) -> bool:
         """Whether every member reads text, so that a table's text is used and its audio is not."""

@@ -117,12 +117,14 @@ def finetune(
         MejajError: As for `train`, or the model cannot be loaded.
     """
     sources, folder, setup = _sources(data), _run_folder(out), Setup.of(devices, callbacks, logger)
-    from mejaj.training.finetune import Origin, address_of
+    from mejaj.training.finetune import SourceModel, address_of
     from mejaj.training.runner import run_recipe
 
     with silence(setup.devices.rank > 0):
-        origin = Origin(address_of(model))
-        return run_recipe(origin.recipe(_with_logger(overrides, logger)), "finetune", sources, folder, setup, origin)
+        source_model = SourceModel(address_of(model))
+        return run_recipe(
+            source_model.recipe(_with_logger(overrides, logger)), "finetune", sources, folder, setup, source_model
+        )
 
 
 def evaluate(

@@ -1,8 +1,10 @@
 """Fitting and scoring each fold of a plan, and the final fit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,11 +12,12 @@ import torch
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.training.adaptation import adaptation, adapted_rows
-from mejaj.training.music.autoencoding import fold_features, with_vae_named
-from mejaj.training.plan import Plan
 from mejaj.training.results import collect, score_items, score_rows
-from mejaj.training.runtime.context import Job
+from mejaj.training.runtime.context import RunContext
 from mejaj.zoo.predictor import Predictor
+
+if TYPE_CHECKING:
+    from mejaj.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ def _score(model: Predictor, sets: Sequence[FeatureSet], rows: np.ndarray, adapt
     return {"scores": torch.from_numpy(scores), "items": score_items(model, sets, rows), **adapted}
 
 
-def _fit_stages(plan: Plan, features: dict[str, FeatureSet], job: Job) -> tuple[Predictor | None, list[dict[str, Any]]]:
+def _fit_stages(
+    plan: Plan, features: dict[str, FeatureSet], context: RunContext
+) -> tuple[Predictor | None, list[dict[str, Any]]]:
     """The model to save, and each fold's held-out scores and learning curves."""
     from mejaj.training.fitting import fit  # Lightning takes seconds to import, which no error should wait for.
 
@@ -40,17 +45,17 @@ def _fit_stages(plan: Plan, features: dict[str, FeatureSet], job: Job) -> tuple[
     saved = list(stages)[-1] if recipe.refit or len(stages) == 1 else None
     model, folds = None, []
     for stage, fold in stages.items():
-        scored = job.workspace.load(stage)
+        scored = context.workspace.load(stage)
         if scored is None or stage == saved:
-            own = fold_features(recipe, features, fold, job, stage)
-            model, curves = fit(recipe, own, fold, plan.split.units, job, stage)
+            own = plan.fold_features(features, stage, context)
+            model, curves = fit(recipe, own, fold, plan.split.units, context, stage)
             if scored is None and len(fold.test):
                 scored = _score(model, list(own.values()), fold.test, recipe.adapt) | {"curves": curves}
-                job.workspace.save(stage, scored)
+                context.workspace.save(stage, scored)
         else:
-            job.advance(sum(member.epochs for member in recipe.learners().values()))
+            context.advance(sum(member.epochs for member in recipe.learners().values()))
         if stage != saved:
-            job.workspace.discard(f"{stage}.*")
+            context.workspace.discard(f"{stage}.*")
         folds += [scored] if scored else []
     return model if saved else None, folds
 
@@ -63,19 +68,20 @@ def _unscored(plan: Plan, notes: list[str]) -> dict[str, Any]:
     }
 
 
-def cross_validate(plan: Plan, features: dict[str, FeatureSet], job: Job) -> Outcome:
+def cross_validate(plan: Plan, features: dict[str, FeatureSet], context: RunContext) -> Outcome:
     """Do each stage that the workspace does not hold yet, and measure the held-out predictions."""
     recipe, corpus = plan.recipe, plan.corpus
-    model, folds = _fit_stages(plan, features, job)
+    model, folds = _fit_stages(plan, features, context)
     notes = [note for source in features.values() for note in source.notes()]
     if not folds:
         return Outcome(model, None, _unscored(plan, notes))
     scores, items = [fold["scores"].numpy() for fold in folds], [fold["items"] for fold in folds]
-    results = collect(corpus, with_vae_named(plan.split, features), scores, list(recipe.members), notes, items)
+    split = replace(plan.split, protocol=plan.protocol(features))
+    results = collect(corpus, split, scores, list(recipe.members), notes, items)
     metrics = measure(results, recipe.seed) | {"curves": [fold["curves"] for fold in folds]}
-    if job.origin and (found := job.origin.before_and_after(corpus, results)):
+    if context.source_model and (found := context.source_model.before_and_after(corpus, results)):
         metrics["finetuning"] = found
-    elif job.origin:
+    elif context.source_model:
         metrics["notes"].append("The source model shares too few labels with the data to be scored on it.")
     if recipe.adapt:
         adapted = [np.broadcast_to(fold["adapted"].numpy(), fold["scores"].shape) for fold in folds]

@@ -10,7 +10,7 @@ from mejaj.core.errors import DataError, some
 from mejaj.core.files import new_folder
 from mejaj.core.schema import EvaluationOptions
 from mejaj.core.task import canonical
-from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.features.sets import feature_set
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data

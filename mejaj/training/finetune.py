@@ -16,7 +16,7 @@ from mejaj.core.recipes import checked, override
 from mejaj.core.registry import builtin_models
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.features.cache import key_of
-from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.features.sets import feature_set
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.evaluation.reports.card import Parent
 from mejaj.evaluation.scores.contrasts import contrast
@@ -26,14 +26,10 @@ from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.featurizers.pretrained.tuning import carry_over
 from mejaj.training.results import score_rows
 from mejaj.zoo.model import Model
-from mejaj.zoo.networks.linear import LinearHead
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import find_model, hub_address, load
 from mejaj.zoo.vote import SoftVote
 
-# A linear head is solved in closed form, so alone it needs no more than a polishing epoch.
-_LINEAR_HEAD = {"epochs": 1}
-_OTHER_HEAD = {"epochs": 20, "lr": 3e-4, "batch_size": 16}
 # Higher rates raised the validation loss on a hundred clips, which the head alone already fits.
 _DEPTHS = {
     "lora": {"epochs": 3, "featurizer_lr": 2e-5, "batch_size": 16},
@@ -71,7 +67,7 @@ def address_of(model: str | os.PathLike[str] | Predictor) -> str:
     return str(folder)
 
 
-class Origin:
+class SourceModel:
     """A loaded copy of the source model, whose folder is only ever read. Votes within votes are flattened."""
 
     def __init__(self, source: str) -> None:
@@ -87,13 +83,9 @@ class Origin:
         """The recipe that fine-tunes it: its own members and vote, with settings that suit the depth."""
         members = {}
         for name, member in self.members.items():
-            head = _LINEAR_HEAD if isinstance(member.network, LinearHead) else _OTHER_HEAD
-            training = head | _DEPTHS.get(str(overrides.get("depth")), {})
-            members[name] = member.config().model_dump(mode="json", exclude={"task", "listening"})
-            if isinstance(member.network, LinearHead) and member.network.penalties:
-                # A penalty that was fixed for thousands of clips is far too firm for a hundred.
-                members[name]["network"].pop("penalties", None)
-            members[name] |= {key: value for key, value in training.items() if key not in overrides}
+            own = member.config().model_dump(mode="json", exclude={"task", "listening"})
+            training = member.network.finetune_settings() | _DEPTHS.get(str(overrides.get("depth")), {})
+            members[name] = own | {key: value for key, value in training.items() if key in own or key not in overrides}
         weights = {name: weight for name, _, weight in _voters(self.model)}
         own = {"members": members, "vote": weights} if isinstance(self.model, SoftVote) else members["model"]
         # The new clips decide the rest. A featurizer may count on the margin, as one that skips a clip's start does.
@@ -113,7 +105,7 @@ class Origin:
         if recipe.depth == "lora" and all(self.spec(spec, "lora") == self.spec(spec, "full") for spec in specs):
             raise RecipeError(f"depth=lora adapts a pretrained encoder, and {self.source} has none. Use depth=full.")
 
-    def hand_on(self, name: str, featurizer: Featurizer, depth: str) -> None:
+    def load_featurizer(self, name: str, featurizer: Featurizer, depth: str) -> None:
         """Give a member's newly built featurizer what the source's has learned."""
         learned = self.members[name].featurizer
         if list(learned.columns) != list(featurizer.columns):

@@ -10,7 +10,7 @@ from mejaj.datamodules.datamodule import FoldDataModule
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.splits import Fold
-from mejaj.training.runtime.context import History, Job
+from mejaj.training.runtime.context import History, RunContext
 from mejaj.training.runtime.randomness import seeded
 from mejaj.training.runtime.trainer import run_epochs
 from mejaj.zoo.model import Model
@@ -20,7 +20,9 @@ from mejaj.zoo.modules.supervised import Supervised, module_for
 from mejaj.zoo.predictor import Predictor
 
 
-def _fit_member(name: str, member: Member, data: FoldDataModule, job: Job, stage: str) -> tuple[Supervised, History]:
+def _fit_member(
+    name: str, member: Member, data: FoldDataModule, context: RunContext, stage: str
+) -> tuple[Supervised, History]:
     source = data.features[0]
     # Each fit tunes a copy of its own, which shares the frozen weights.
     saved = {id(tensor) for tensor in source.featurizer.state_dict(keep_vars=True).values()}
@@ -30,26 +32,26 @@ def _fit_member(name: str, member: Member, data: FoldDataModule, job: Job, stage
         model = Model(data.task, featurizer, member.network or "linear", data.corpus.listening)
         module = module_for(model, **member.optimizer())
         if any(group["params"] for group in module.parameter_groups()):
-            if job.origin:
-                inherit(module, job.origin.members[name], data.train_dataloader())
-            return module, run_epochs(module, data, member, job, stage, name)
+            if context.source_model:
+                inherit(module, context.source_model.members[name], data.train_dataloader())
+            return module, run_epochs(module, data, member, context, stage, name)
         module.to(source.device).start(data.train_dataloader())
-    job.advance(member.epochs)
+    context.advance(member.epochs)
     return module, {}
 
 
 def fit(
-    recipe: Recipe, features: Mapping[str, FeatureSet], fold: Fold, units: np.ndarray, job: Job, stage: str
+    recipe: Recipe, features: Mapping[str, FeatureSet], fold: Fold, units: np.ndarray, context: RunContext, stage: str
 ) -> tuple[Predictor, dict[str, History]]:
     """Train each of the recipe's members in turn on the fold's training rows, and join them in its vote."""
 
     def data(sets: list[FeatureSet], member: Member) -> FoldDataModule:
-        share = recipe.validation if recipe.validates(member) or job.callbacks.validate else None
+        share = recipe.validation if recipe.validates(member) or context.callbacks.validate else None
         return FoldDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
 
     modules, history = {}, {}
     for name, member in recipe.learners().items():
-        modules[name], history[name] = _fit_member(name, member, data([features[name]], member), job, stage)
+        modules[name], history[name] = _fit_member(name, member, data([features[name]], member), context, stage)
     device = next(iter(features.values())).device
     if not recipe.members:
         return next(iter(modules.values())).model.to(device).eval(), history

@@ -3,13 +3,17 @@
 import importlib.metadata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, ClassVar, Self
 
-from mejaj.core.errors import DataError, RecipeError
+from mejaj.core.components import specs_in
+from mejaj.core.corpora import CORPORA
+from mejaj.core.errors import DataError, RecipeError, some
+from mejaj.core.listening import MUSIC
+from mejaj.core.plugins import imported
+from mejaj.core.registry import class_attribute
 from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
-from mejaj.datamodules.features.sets import FeatureSet
-from mejaj.datamodules.features.texts import feature_set
+from mejaj.datamodules.features.sets import FeatureSet, feature_set
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
@@ -18,10 +22,18 @@ from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.training.adaptation import speakers_of
-from mejaj.training.finetune import Origin
-from mejaj.training.music.songs import songs_for
+from mejaj.training.cross_validation import Outcome, cross_validate
+from mejaj.training.finetune import SourceModel
+from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import seeded
 from mejaj.zoo.model import Featurizers, Model
+from mejaj.zoo.predictor import Predictor
+
+
+def _hooks(recipe: Recipe, attribute: str) -> list[Any]:
+    """The values that the classes of the members' components give an attribute, where they give it one."""
+    values = (class_attribute(spec.kind, spec.name, attribute) for spec in specs_in(recipe.learners()))
+    return [value for value in values if value]
 
 
 def _chains(copies: Copies, featurizer: Featurizer) -> list[list[WaveformTransform]]:
@@ -44,7 +56,13 @@ def _split(recipe: Recipe, corpus: Corpus) -> Split:
 
 @dataclass(frozen=True)
 class Plan:
-    """A recipe with its data and its split, which every rank is handed."""
+    """A recipe with its data and its split. A component that needs another kind of run names a subclass as its `plan`.
+
+    A subclass overrides `read`, `fold_features`, `protocol`, `sections` or, to do without cross-validation, `train`.
+    """
+
+    unscored_page: ClassVar[str] = "unscored.html.jinja"
+    """The report's template for a run without held-out predictions."""
 
     recipe: Recipe
     name: str
@@ -52,10 +70,16 @@ class Plan:
     split: Split
 
     @classmethod
+    def read(cls, recipe: Recipe, data: Sequence[Data]) -> Corpus:
+        """The clips, before they are split."""
+        return load_corpus(data, recipe, prefer_text=recipe.only_text())
+
+    @classmethod
     def make(cls, recipe: Recipe, name: str, data: Sequence[Data]) -> Self:
         """Read, check and divide the data."""
-        corpus = songs_for(recipe, load_corpus(data, recipe, prefer_text=recipe.only_text()))
-        corpus = listen(corpus, recipe, like=corpus.listening, reads_text=recipe.only_text())
+        corpus = cls.read(recipe, data)
+        like = MUSIC if corpus.spoken and _hooks(recipe, "reads_music") else corpus.listening
+        corpus = listen(corpus, recipe, like=like, reads_text=recipe.only_text())
         plan = cls(recipe, name, corpus, _split(recipe, corpus))
         if recipe.adapt:
             speakers_of(corpus)
@@ -70,7 +94,7 @@ class Plan:
         final = {"final": Fold(rows, rows[:0])} if self.recipe.refit and len(folds) != 1 else {}
         return {f"fold-{place}": fold for place, fold in enumerate(folds)} | final
 
-    def feature_sets(self, origin: Origin | None) -> dict[str, FeatureSet]:
+    def feature_sets(self, source_model: SourceModel | None) -> dict[str, FeatureSet]:
         """Each member's input. Every component is built here, so that a bad option stops the run before it is long."""
         recipe, featurizers, sets = self.recipe, Featurizers(), {}
         tests = recipe.paper.test_augment if recipe.paper and recipe.split == "paper" else []
@@ -78,10 +102,10 @@ class Plan:
         for name, member in recipe.learners().items():
             assert member.featurizer and member.network
             with seeded(recipe.seed):
-                spec = origin.spec(member.featurizer, recipe.depth) if origin else member.featurizer
+                spec = source_model.spec(member.featurizer, recipe.depth) if source_model else member.featurizer
                 featurizer = featurizers.build(spec)
-                if origin:
-                    origin.hand_on(name, featurizer, recipe.depth)
+                if source_model:
+                    source_model.load_featurizer(name, featurizer, recipe.depth)
                 Model(self.corpus.task, featurizer, member.network)
             # Members with one input share it, and with it the memory that it holds.
             key = key_of(id(featurizer), member.model_dump(mode="json", include={"augment"}))
@@ -94,7 +118,24 @@ class Plan:
             )
         return sets
 
-    def fingerprint(self, features: dict[str, FeatureSet], origin: Origin | None) -> str:
+    def train(self, features: dict[str, FeatureSet], context: RunContext) -> Outcome:
+        """The run's model and scores, from each member's prepared input. Every rank calls it."""
+        return cross_validate(self, features, context)
+
+    def fold_features(self, features: dict[str, FeatureSet], stage: str, context: RunContext) -> dict[str, FeatureSet]:
+        """Each member's input in one of the `stages`. A featurizer may first learn from that fold's training rows."""
+        return features
+
+    def protocol(self, features: dict[str, FeatureSet]) -> str:
+        """How the scores were obtained, which is printed beside them."""
+        return self.split.protocol
+
+    def sections(self, model: Predictor | None) -> list[tuple[str, str]]:
+        """`(heading, escaped HTML)` for the end of the report: by default, what the known corpora add."""
+        known = [(CORPORA[source.corpus].sections, source.rows) for source in self.corpus.sources if source.corpus]
+        return [section for sections, rows in known if sections for section in imported(sections)(rows)]
+
+    def fingerprint(self, features: dict[str, FeatureSet], source_model: SourceModel | None) -> str:
         """A digest of all that decides the results, wherever the files are."""
         corpus, featurizers = self.corpus, [source.featurizer for source in features.values()]
         return key_of(
@@ -102,10 +143,22 @@ class Plan:
             self.recipe.model_dump(mode="json", exclude={"data", "audio_root", "description", "logger", "source"}),
             {name: sorted(member.model_fields_set) for name, member in self.recipe.members.items()},
             [[part.spec().model_dump(mode="json"), digest_of(part.state_dict())] for part in featurizers],
-            origin and origin.digest(),
+            source_model and source_model.digest(),
             corpus.task.model_dump(mode="json"),
             corpus.dataset.remove_columns(["audio"] if corpus.spoken else []).with_format("arrow")[:].to_pydict(),
             [scan.digest for scan in corpus.scans],
             corpus.stretches.spans,
             [[fold.train.tolist(), fold.test.tolist()] for fold in self.stages().values()],
         )
+
+
+def plan_class(recipe: Recipe) -> type[Plan]:
+    """The kind of plan that a recipe's components name, or one that is a subclass of all that they name."""
+    if unlabelled := recipe.unlabelled_plan():
+        return imported(unlabelled)
+    named = list(dict.fromkeys(map(imported, _hooks(recipe, "plan"))))
+    for plan in named or [Plan]:
+        if all(issubclass(plan, other) for other in named):
+            return plan
+    plans = some([plan.__name__ for plan in named])
+    raise RecipeError(f"The recipe's components need different plans: {plans}. Train them in separate runs.")

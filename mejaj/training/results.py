@@ -24,9 +24,7 @@ from mejaj.evaluation.scores.groups import groups_of
 from mejaj.evaluation.scores.metrics import trivial_scores
 from mejaj.evaluation.scores.results import Results, write_predictions
 from mejaj.evaluation.scores.traits import agreement_of, items_of, levels_of
-from mejaj.featurizers.ops.masking import valid
 from mejaj.zoo.model import Model
-from mejaj.zoo.networks.items import ItemNetwork
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import load
 from mejaj.zoo.vote import SoftVote
@@ -87,20 +85,14 @@ def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarra
 
 
 def score_items(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray) -> dict[str, Tensor]:
-    """For each questionnaire item that the model has, `[rows, 3]`: its decision, its High frames, and all frames."""
-    if not (isinstance(model, Model) and isinstance(network := model.network, ItemNetwork)):
+    """The network's `item_counts` for some rows, as `[rows, 3]` for each item. Most networks have none."""
+    if not (isinstance(model, Model) and (network := model.network).item_names):
         return {}
-
-    def compute(batch: Batch) -> Tensor:
-        logits, frames = network.frame_logits(*model.scaled(batch))
-        high = ((logits > 0) & valid(frames, logits.shape[-1])[:, None]).sum(-1)
-        return torch.stack(
-            [(network.clip_logits(logits, frames) > 0).long(), high, frames[:, None].expand_as(high)], -1
-        )
-
-    found = torch.from_numpy(_each_row(compute, model, features, rows, 0))
+    found = torch.from_numpy(
+        _each_row(lambda batch: network.item_counts(*model.scaled(batch)), model, features, rows, 0)
+    )
     found[..., 0].round_()
-    return dict(zip(network.key.items, found.unbind(1), strict=True))
+    return dict(zip(network.item_names, found.unbind(1), strict=True))
 
 
 def collect(

@@ -23,43 +23,41 @@ from mejaj.datamodules.manifest.sources import Data
 from mejaj.evaluation.reports.card import model_card
 from mejaj.evaluation.reports.pages import render
 from mejaj.evaluation.scores.contrasts import contrast_sections
-from mejaj.training.cross_validation import Outcome, cross_validate
-from mejaj.training.finetune import Origin
-from mejaj.training.music.songs import song_sections
-from mejaj.training.music.unlabelled import UnlabelledPlan, train_alone
-from mejaj.training.plan import Plan
+from mejaj.training.cross_validation import Outcome
+from mejaj.training.finetune import SourceModel
+from mejaj.training.plan import Plan, plan_class
 from mejaj.training.results import Run, write_results
 from mejaj.training.runtime.callbacks import Callbacks, settings_of
-from mejaj.training.runtime.context import Job
+from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import deterministic
 from mejaj.training.runtime.setup import Setup
 from mejaj.training.workspace import METRICS, Workspace
 
 
-def _write(plan: Plan, origin: Origin | None, outcome: Outcome, folder: Path) -> None:
+def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folder: Path) -> None:
     recipe, corpus, metrics = plan.recipe, plan.corpus, outcome.metrics
     if outcome.model is not None:
-        card = model_card(outcome.model, corpus, metrics, recipe.description, origin.parent if origin else None)
+        card = model_card(
+            outcome.model, corpus, metrics, recipe.description, source_model.parent if source_model else None
+        )
         outcome.model.save(folder / "model", card)
     addresses = [source.address for source in corpus.sources]
     resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})
     (folder / "recipe.yaml").write_text(dump_recipe(resolved), encoding="utf-8")
     if outcome.results:
-        sections = contrast_sections(metrics) + song_sections(recipe, corpus, outcome.model)
+        sections = contrast_sections(metrics) + plan.sections(outcome.model)
         write_results(folder, outcome.results, metrics, plan.name, corpus, sections)
     else:
-        template = "vae.html.jinja" if recipe.unlabelled() else "unscored.html.jinja"
-        page = render(template, title=plan.name, fitted=len(corpus), **metrics)
+        page = render(plan.unscored_page, title=plan.name, fitted=len(corpus), **metrics)
         (folder / "report.html").write_text(page, encoding="utf-8")
         (folder / METRICS).write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def _train(
-    plan: Plan, features: dict[str, FeatureSet], origin: Origin | None, workspace: Workspace, setup: Setup
+    plan: Plan, features: dict[str, FeatureSet], source_model: SourceModel | None, workspace: Workspace, setup: Setup
 ) -> Run:
-    from mejaj.training.runtime.loggers import (
-        tracker_for,  # Lightning takes seconds to import, which no error should wait for.
-    )
+    # Lightning takes seconds to import, which no error should wait for.
+    from mejaj.training.runtime.loggers import tracker_for
 
     recipe, callbacks = plan.recipe, Callbacks(setup.callbacks, workspace.out)
     with deterministic(default_device()), tracker_for(recipe, workspace, setup.loggers) as tracker:
@@ -67,14 +65,12 @@ def _train(
             source.prepare()
         epochs = len(plan.stages()) * sum(member.epochs for member in recipe.learners().values())
         with progress("Training (epochs)", epochs) as advance:
-            work = train_alone if recipe.unlabelled() else cross_validate
-            outcome = work(
-                plan, features, Job(workspace, setup.devices, tracker, callbacks, advance, recipe.seed, origin)
-            )
+            context = RunContext(workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model)
+            outcome = plan.train(features, context)
         outcome.metrics.update(world_size=world_size(), fingerprint=workspace.fingerprint)
         say(*outcome.metrics["notes"])
         if not rank():
-            workspace.publish(partial(_write, plan, origin, outcome))
+            workspace.publish(partial(_write, plan, source_model, outcome))
             tracker.report(outcome.results, outcome.metrics, workspace.out / "model")
     return Run(workspace.out, outcome.metrics, outcome.model)
 
@@ -83,20 +79,20 @@ def _finished(out: Path) -> Run:
     return Run(out, json.loads((out / METRICS).read_bytes()))
 
 
-def _on_rank(plan: Plan, out: Path | None, setup: Setup, origin: Origin | None = None) -> Run:
+def _on_rank(plan: Plan, out: Path | None, setup: Setup, source_model: SourceModel | None = None) -> Run:
     if plan.recipe.source:
-        origin = origin or Origin(plan.recipe.source)
-        origin.check(plan.recipe)
-    features = plan.feature_sets(origin)
-    code = code_digests(resolve(spec.kind, spec.name) for spec in specs_in(plan.recipe))
-    fingerprint = key_of(plan.fingerprint(features, origin), code, settings_of(setup.callbacks))
+        source_model = source_model or SourceModel(plan.recipe.source)
+        source_model.check(plan.recipe)
+    features = plan.feature_sets(source_model)
+    code = code_digests([type(plan), *(resolve(spec.kind, spec.name) for spec in specs_in(plan.recipe))])
+    fingerprint = key_of(plan.fingerprint(features, source_model), code, settings_of(setup.callbacks))
     if len(set(gathered(fingerprint))) > 1:
         raise DataError("The nodes do not have the same recipe, data and version. Give each the same.")
     workspace = from_first(lambda: Workspace(out, fingerprint) if out else Workspace.default(plan.name, fingerprint))
     with nullcontext() if rank() else workspace.claimed():
         if from_first(workspace.finished):
             return from_first(lambda: _finished(workspace.out))
-        return _train(plan, features, origin, workspace, setup)
+        return _train(plan, features, source_model, workspace, setup)
 
 
 def _registered_for(plan: Plan) -> dict[tuple[str, str], Any]:
@@ -114,13 +110,18 @@ def _in_spawned_rank(plan: Plan, out: Path | None, setup: Setup, registered: dic
 
 
 def run_recipe(
-    recipe: Recipe, name: str, data: Sequence[Data], out: Path | None, setup: Setup, origin: Origin | None = None
+    recipe: Recipe,
+    name: str,
+    data: Sequence[Data],
+    out: Path | None,
+    setup: Setup,
+    source_model: SourceModel | None = None,
 ) -> Run:
-    """Check everything, then do the run or continue it. `origin` is the recipe's `source`, if it is loaded already."""
+    """Check everything, then do the run or continue it. `source_model` is the recipe's `source`, if loaded."""
     (devices := setup.devices).check()
-    plan = (UnlabelledPlan if recipe.unlabelled() else Plan).make(recipe, name, data)
+    plan = plan_class(recipe).make(recipe, name, data)
     say(f"{len(plan.corpus)} clips; {plan.corpus.task.kind}: {some(plan.corpus.task.labels)}; {plan.split.protocol}")
     if devices.spawns:
         return _finished(devices.run(partial(_in_spawned_rank, plan, out, setup, _registered_for(plan))))
     # Under a launcher a rank knows its GPU only once it has started, so it loads the source again.
-    return devices.run(partial(_on_rank, plan, out, setup, None if devices.launcher else origin))
+    return devices.run(partial(_on_rank, plan, out, setup, None if devices.launcher else source_model))

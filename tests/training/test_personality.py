@@ -62,7 +62,7 @@ def test_traits_follow_from_the_items_by_the_papers_rule_in_any_batch(name):
     network = Model(task, IS09Descriptors(sample_rate=16_000), spec | {"hidden": 32}).network.eval()
     features, frames = torch.randn(40, 32, 1) * 3 + torch.randn(40, 32, 9), torch.randint(1, 10, (40,))
     outputs = network(features, frames)
-    for high, (trait, items) in zip(outputs.T > 0, network.items(features, frames).items(), strict=True):
+    for high, (trait, items) in zip(outputs.T > 0, network.item_scores(features, frames).items(), strict=True):
         assert list(items) == network.key.traits[trait]
         plain, flipped = (sum((p > 0.5).int() for item, p in items.items() if ("R" in item) == side) for side in (0, 1))
         votes = plain + sum("R" in item for item in items) - flipped
@@ -124,7 +124,7 @@ def test_sspnet_is_scored_from_its_answers(tmp_path, write_audio):
         (tmp_path / f"d/item_res_0{listener}.csv").write_text(f"Assessor ID: {listener},{header}\ncut_a,{answers}\n")
     corpus = load_corpus(f"sspnet:{tmp_path / 'd'}")
     assert corpus.targets.tolist() == [[0, 2, 3, -0.5, -1.5]]
-    assert corpus.answers["item_6_high"] == 1
+    assert corpus.other_columns["item_6_high"] == 1
 
 
 def test_first_impressions_turns_stability_over_and_groups_by_video(tmp_path):

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 import mejaj
-from mejaj.core import plugins
+from mejaj.core import plugins, registry
 from mejaj.core.errors import ModelError
 from mejaj.core.task import Task
 from mejaj.datamodules import CorpusDataModule
 from mejaj.zoo import Model
 
 PAGE = (Path(__file__).parents[2] / "docs/own-model.md").read_text(encoding="utf-8")
-EXAMPLE = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+EXAMPLE, HOOKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 OWN = {"featurizer": "bands", "network": "conv-mean", "augment": ["overdrive"], "epochs": 2, "split": "holdout"}
 
 
@@ -106,3 +106,30 @@ def test_an_unregistered_featurizer_is_cached_by_its_arguments_and_predicts(clip
         (values, _), *_ = next(iter(CorpusDataModule(clips, featurizer).test_dataloader())).inputs.values()
         assert values.shape[1] == bands
     assert Model(Task(kind="classes", labels=("a", "b")), featurizer).predict(clips / "sad/s1_1.wav")[0].label
+
+
+def test_a_plug_in_has_the_hooks_of_the_built_in_papers(clips, tmp_path):
+    exec(EXAMPLE + HOOKS, names := {"__name__": "notebook"})
+    names["Counted"].keeps_examples, names["Bands"].reads_music = True, True
+    names["CountingPlan"].protocol = lambda self, features: "my own way"
+    mejaj.register("corpus", "told", sections=lambda rows: [("Told", f"{len(rows)} rows")])(names["read_takes"])
+    own = OWN | {"network": "counted"}
+    run = mejaj.train("demo", f"told:{clips}", tmp_path / "run", **own)
+    report, count = (run.path / "report.html").read_text(encoding="utf-8"), len(names["read_takes"](clips))
+    assert f"<p>{count} clips</p>" in report and f"{count} rows" in report
+    assert run.metrics["protocol"] == "my own way"
+    assert run.model.listening.sound == "music" and "single training clips" in run.model.card
+    with pytest.raises(mejaj.RecipeError, match="different plans"):
+        mejaj.train("mir45-nb", clips, tmp_path / "songs", network="counted")
+    names["Bands"].min_seconds = 60
+    with pytest.raises(mejaj.DataError, match="shorter than the 60 s"):
+        mejaj.train("demo", clips, tmp_path / "short", **own)
+
+
+@pytest.mark.parametrize("hook", ["plan", "unlabelled_plan", "reads_music", "keeps_examples"])
+def test_built_in_hooks_are_read_from_source_as_the_classes_have_them(hook):
+    for kind, table in registry.REGISTRY.items():
+        for name in table:
+            value = getattr(registry.resolve(kind, name), hook, None) or None
+            assert registry.class_attribute(kind, name, hook) == value
+            assert value is None or plugins.imported(value)

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mejaj.core.errors import DataError, ModelError, some
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.ratings.questionnaire import is_item_label, item_label
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import labelled
@@ -28,7 +30,7 @@ class ItemClassifier(MultiLabelClassifier):
         if not isinstance(model.network, ItemNetwork):
             raise ModelError("ItemClassifier trains the networks item-detectors and item-linear. Choose one of them.")
         super().__init__(model, **settings)
-        self.frequencies = torch.full((len(model.network.key.items),), 0.5)
+        self.frequencies = torch.full((len(model.network.item_names),), 0.5)
 
     @property
     def network(self) -> Any:
@@ -36,14 +38,14 @@ class ItemClassifier(MultiLabelClassifier):
 
     def item_targets(self, batch: Batch) -> Tensor:
         """`[B, items]`: 1 for High, 0 for Low, and NaN where no rater answered."""
-        names = [f"item_{item}_high" for item in self.network.key.items]
-        if differing := set(names) ^ {name for name in batch.answers if name.endswith("_high")}:
+        names = [item_label(item) for item in self.network.item_names]
+        if differing := set(names) ^ {name for name in batch.columns if is_item_label(name)}:
             raise DataError(
                 f"The model learns the items of {self.network.key.name}, but the data's columns differ from them in "
                 f"{some(sorted(differing), 3)}. Train on a table that `mejaj ratings` made with that questionnaire, "
                 "or name the table's own with network.questionnaire=NAME."
             )
-        return torch.stack([batch.answers[name] for name in names], 1)
+        return torch.as_tensor(np.stack([batch.columns[name] for name in names], 1), device=self.device)
 
     def on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """With the items as targets. A closed form cannot skip a missing answer, so it is undecided there."""

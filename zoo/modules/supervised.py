@@ -1,7 +1,6 @@
 """One LightningModule for each kind of supervised problem."""
 
 import math
-import pkgutil
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError
+from mejaj.core.plugins import imported
 from mejaj.core.task import TaskKind
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.features.inputs import feature_key
@@ -225,5 +225,4 @@ MODULES: dict[TaskKind, type[Supervised]] = {
 
 def module_for(model: Model, **settings: Any) -> Supervised:
     """The LightningModule that trains a model, with `Supervised`'s keyword arguments."""
-    learner = model.network.learner
-    return (pkgutil.resolve_name(learner) if learner else MODULES[model.task.kind])(model, **settings)
+    return (imported(model.network.learner) or MODULES[model.task.kind])(model, **settings)

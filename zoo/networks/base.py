@@ -1,6 +1,7 @@
 """The contract of networks."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -16,8 +17,12 @@ class Network(Component, nn.Module):
     standardised targets. `mejaj.register` gives it the name by which recipes and saved models know it.
     """
 
-    learner: ClassVar[str | None] = None
-    """`module:Class` of the LightningModule that trains it, if that is not the usual one for its task."""
+    learner: ClassVar[type | str | None] = None
+    """The LightningModule that trains it, or its `module:Class`, if that is not the usual one for its task."""
+    keeps_examples: ClassVar[bool] = False
+    """Whether its weights hold the features of single training clips, of which a model's card then warns."""
+    item_names: Sequence[str] = ()
+    """Its yes-or-no outputs below the labels. A run scores `item_counts` against the columns `item_NAME_high`."""
 
     def bind(self, task: Task) -> None:
         """Learn what the outputs mean. `Model` calls it; most networks need only their number."""
@@ -25,6 +30,14 @@ class Network(Component, nn.Module):
     def before_training(self) -> None:
         """Get ready for training, as by reading pretrained weights. It is called whenever a fit begins or continues."""
 
-    def items(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:
-        """For each label, the probability `[B]` of each questionnaire item behind it, if the network has items."""
+    def finetune_settings(self) -> dict[str, Any]:
+        """The recipe keys with which `finetune` trains it by default. They may include `network`."""
+        return {"epochs": 20, "lr": 3e-4, "batch_size": 16}
+
+    def item_scores(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:
+        """For each label, named values `[B]` behind its score. They become a prediction's `items`."""
         return {}
+
+    def item_counts(self, features: Tensor, frames: Tensor) -> Tensor:
+        """`[B, item_names, 3]`: each item's decision as 0 or 1, the frames that say 1, and all the frames."""
+        raise NotImplementedError

@@ -99,6 +99,8 @@ class SVMNetwork(ClassicalNetwork):
         gamma: The kernel's coefficient, on standardised features.
     """
 
+    keeps_examples = True
+
     vectors: Tensor
     coefficients: Tensor
     intercepts: Tensor
@@ -166,6 +168,8 @@ class KNNNetwork(ClassicalNetwork):
     Args:
         k: The number of neighbours; the music paper's is 8.
     """
+
+    keeps_examples = True
 
     vectors: Tensor
     votes: Tensor

@@ -34,7 +34,7 @@ class ItemNetwork(Network):
     def __init__(self, outputs: int, questionnaire: str | dict, rule: str) -> None:
         super().__init__()
         self.key, self.rule = load_questionnaire(questionnaire), rule
-        self.traits = self.key.signs
+        self.traits, self.item_names = self.key.signs, self.key.items
         if rule == "fitted":
             self.register_buffer("mixing", torch.zeros(len(self.key.items) + 1, outputs))
 
@@ -68,7 +68,7 @@ class ItemNetwork(Network):
         Since the sum is linear, it holds for the items' probabilities too, and no prediction is needed to fit it.
         """
         for place, signs in enumerate(self.traits.values()):
-            own = [self.key.items.index(item) for item in signs]
+            own = [self.item_names.index(item) for item in signs]
             means, wanted = items[:, own].mean(0), traits[:, place]
             centred = items[:, own] - means
             weights = torch.linalg.solve(centred.T @ centred + torch.ones_like(means).diag(), centred.T @ wanted)
@@ -80,14 +80,14 @@ class ItemNetwork(Network):
             return (items.sigmoid() @ self.mixing[:-1] + self.mixing[-1]).float().logit(eps=0.01)
         traits = []
         for signs in self.traits.values():
-            keyed = items[:, [self.key.items.index(item) for item in signs]] * items.new_tensor([*signs.values()])
+            keyed = items[:, [self.item_names.index(item) for item in signs]] * items.new_tensor([*signs.values()])
             traits.append(keyed.sort(1, descending=True).values[:, len(signs) // 2])
         return torch.stack(traits, 1)
 
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
         return self.trait_logits(self.clip_logits(*self.frame_logits(features, frames)))
 
-    def items(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:
+    def item_scores(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:
         found = dict(
             zip(self.key.items, self.clip_logits(*self.frame_logits(features, frames)).sigmoid().T, strict=True)
         )
@@ -95,6 +95,11 @@ class ItemNetwork(Network):
             trait: {item + "R" * (sign < 0): found[item] for item, sign in signs.items()}
             for trait, signs in self.traits.items()
         }
+
+    def item_counts(self, features: Tensor, frames: Tensor) -> Tensor:
+        logits, frames = self.frame_logits(features, frames)
+        high = ((logits > 0) & valid(frames, logits.shape[-1])[:, None]).sum(-1)
+        return torch.stack([(self.clip_logits(logits, frames) > 0).long(), high, frames[:, None].expand_as(high)], -1)
 
 
 class ItemDetectors(ItemNetwork):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from pydantic import PositiveFloat
@@ -26,6 +27,12 @@ class LinearHead(Network):
         self.penalties = list(penalties)
         self.weight = nn.Parameter(torch.zeros(outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def finetune_settings(self) -> dict[str, Any]:
+        # The head is solved in closed form, so it needs no more than a polishing epoch. And a penalty that was fixed
+        # for thousands of clips is far too firm for a hundred.
+        network = self.spec().model_dump(mode="json", exclude={"penalties"} if self.penalties else None)
+        return {"epochs": 1, "network": network}
 
     def pool(self, features: Tensor, frames: Tensor) -> Tensor:
         """`[B, inputs]`"""

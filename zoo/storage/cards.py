@@ -8,10 +8,10 @@ import yaml
 
 from mejaj.core.errors import ModelError
 from mejaj.core.escaping import markdown_text
+from mejaj.core.registry import class_attribute
 from mejaj.zoo.storage.configs import Config, components, models_of, settings_of
 from mejaj.zoo.storage.downloading import is_hub_id
 
-_KEEP_EXAMPLES = ("knn", "svm")
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n*", re.DOTALL | re.MULTILINE)
 
 
@@ -47,7 +47,7 @@ def usage(config: Config) -> str:
 
 def kept_examples(config: Config) -> str:
     """A sentence of caution if the weights hold features of single training clips, and otherwise nothing."""
-    if not any(model.network.name in _KEEP_EXAMPLES for model in models_of(config)):
+    if not any(class_attribute("network", model.network.name, "keeps_examples") for model in models_of(config)):
         return ""
     return (
         "This model's weights hold the features and labels of single training clips, as nearest neighbours or support "

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.names import find_column
+from mejaj.datamodules.ratings.questionnaire import is_item_label, item_label
 from mejaj.datamodules.ratings.rated import rated_traits
 from mejaj.datamodules.splits import Fold
 from mejaj.evaluation.scores.metrics import per_label, statistics, trait_statistics
@@ -82,13 +83,13 @@ def levels_of(corpus: Corpus, folds: Sequence[Fold], rows: np.ndarray, places: n
 
 def items_of(corpus: Corpus, folds: Sequence[Fold], scored: Sequence[Mapping[str, Any]]) -> Items | None:
     """From each fold's `score_items`, if the data has labels for the same items."""
-    labelled = {name for name in corpus.answers if name.endswith("_high")}
-    if not scored or not labelled or {f"item_{item}_high" for item in scored[0]} != labelled:
+    labelled = {name for name in corpus.other_columns if is_item_label(name)}
+    if not scored or not labelled or {item_label(item) for item in scored[0]} != labelled:
         return None
     trained, tested = (np.concatenate([getattr(fold, side) for fold in folds]) for side in ("train", "test"))
     columns = {}
     for item in scored[0]:
-        truth = corpus.answers[f"item_{item}_high"]
+        truth = corpus.other_columns[item_label(item)]
         commonest = np.full(len(tested), np.nansum(truth[trained] - 0.5) > 0)
         found = np.concatenate([np.asarray(fold[item]) for fold in scored])
         columns[item] = np.column_stack([truth[tested], commonest, found])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mejaj.core.console import Advance
-from mejaj.training.finetune import Origin
+from mejaj.training.finetune import SourceModel
 from mejaj.training.runtime.callbacks import Callbacks
 from mejaj.training.runtime.devices import Devices
 from mejaj.training.workspace import Workspace
@@ -17,7 +17,7 @@ History = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
-class Job:
+class RunContext:
     """Where a run keeps its work, what it runs on, and how it tells of its progress."""
 
     workspace: Workspace
@@ -26,5 +26,5 @@ class Job:
     callbacks: Callbacks
     advance: Advance
     seed: int
-    origin: Origin | None
+    source_model: SourceModel | None
     """The model that the run fine-tunes."""

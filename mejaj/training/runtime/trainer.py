@@ -14,7 +14,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from mejaj.core.errors import RecipeError
 from mejaj.core.schema import Training
 from mejaj.datamodules.distributed import from_first, gathered, rank
-from mejaj.training.runtime.context import History, Job
+from mejaj.training.runtime.context import History, RunContext
 from mejaj.training.runtime.devices import quiet_lightning
 from mejaj.training.runtime.randomness import reseed, seeded
 from mejaj.training.workspace import Workspace
@@ -30,8 +30,8 @@ class _Epochs(lightning.Callback):
     With `patience` it stops on a stalled validation loss. Lightning's `EarlyStopping` keeps no weights to go back to.
     """
 
-    def __init__(self, job: Job, patience: int | None, table: CSVLogger) -> None:
-        self.job, self.patience, self.table = job, patience, table
+    def __init__(self, context: RunContext, patience: int | None, table: CSVLogger) -> None:
+        self.context, self.patience, self.table = context, patience, table
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
         self.epochs = 0
         self.history: History = {}
@@ -46,7 +46,7 @@ class _Epochs(lightning.Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.best, self.epochs, self.history = state["best"], state["epochs"], state["history"]
-        self.job.advance(self.epochs)
+        self.context.advance(self.epochs)
         for epoch in range(self.epochs):  # The logger starts its file afresh, so no row of a killed epoch stays.
             self._write(epoch + 1)
 
@@ -56,10 +56,10 @@ class _Epochs(lightning.Callback):
             self.best = gathered(module.mean_loss(trainer.val_dataloaders or ()))[0], 0, cpu_state(module)
             self.history["start_val_loss"] = [round(self.best[0], 5)]
         # An epoch draws the same numbers whether or not the process ran the epochs before it.
-        reseed(int(np.random.SeedSequence([self.job.seed, self.epochs, rank()]).generate_state(1)[0]))
+        reseed(int(np.random.SeedSequence([self.context.seed, self.epochs, rank()]).generate_state(1)[0]))
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
-        self.job.advance()
+        self.context.advance()
         self.epochs += 1
         if not trainer.callback_metrics["train_loss"].isfinite():
             raise RecipeError("Training diverged: the loss is not finite. Lower lr.")
@@ -74,7 +74,7 @@ class _Epochs(lightning.Callback):
             trainer.should_stop |= self.epochs - self.best[1] >= self.patience
 
     def on_train_end(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
-        self.job.advance((trainer.max_epochs or 0) - self.epochs)
+        self.context.advance((trainer.max_epochs or 0) - self.epochs)
         if self.best:
             module.load_state_dict(self.best[2])
 
@@ -106,7 +106,7 @@ class _Checkpoints(TorchCheckpointIO):
 
 
 def run_epochs(
-    module: lightning.LightningModule, data: Any, training: Training, job: Job, stage: str, member: str
+    module: lightning.LightningModule, data: Any, training: Training, context: RunContext, stage: str, member: str
 ) -> History:
     """Train a module that logs `train_loss`, or give it the weights that it reached in an earlier process.
 
@@ -114,20 +114,22 @@ def run_epochs(
         module: It ends with the same weights on every rank.
         data: A LightningDataModule, or a DataLoader to train on.
         training: The recipe's keys for the Trainer.
-        job: The run.
+        context: The run.
         stage: A name for the fold or other stage, such as `fold-0`.
         member: A name for the module within the stage.
     """
     name = f"{stage}.{member}"
-    done: dict[str, Any] | None = job.workspace.load(f"{name}.done")
+    done: dict[str, Any] | None = context.workspace.load(f"{name}.done")
     if done is None:
         epochs = _Epochs(
-            job, training.patience, CSVLogger(job.workspace.out / "logs", stage, member, flush_logs_every_n_steps=1)
+            context,
+            training.patience,
+            CSVLogger(context.workspace.out / "logs", stage, member, flush_logs_every_n_steps=1),
         )
-        validates = bool(training.patience) or (job.callbacks.validate and isinstance(module, ZooModule))
-        checkpoints = _Checkpoints(job.workspace, f"{name}.epoch")
-        with quiet_lightning(), seeded(job.seed), job.callbacks.for_fit(stage, member, validates) as own:
-            options = job.devices.options(DDPStrategy, find_unused_parameters=True)
+        validates = bool(training.patience) or (context.callbacks.validate and isinstance(module, ZooModule))
+        checkpoints = _Checkpoints(context.workspace, f"{name}.epoch")
+        with quiet_lightning(), seeded(context.seed), context.callbacks.for_fit(stage, member, validates) as own:
+            options = context.devices.options(DDPStrategy, find_unused_parameters=True)
             options["plugins"].append(checkpoints)
             lightning.Trainer(
                 **options,
@@ -137,15 +139,15 @@ def run_epochs(
                 callbacks=[*own, epochs, _EachEpoch()],
                 limit_val_batches=None if validates else 0,
                 num_sanity_val_steps=0,
-                logger=job.tracker.loggers(stage, member) or DummyLogger(),
+                logger=context.tracker.loggers(stage, member) or DummyLogger(),
                 enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in own),
                 enable_model_summary=False,
-                default_root_dir=job.workspace.folder,
+                default_root_dir=context.workspace.folder,
             ).fit(module, data, ckpt_path=checkpoints.name if checkpoints.last else None)
         done = from_first(lambda: dict[str, Any](state=cpu_state(module), history=epochs.history))
-        job.workspace.save(f"{name}.done", done)
-        job.workspace.discard(checkpoints.name)
+        context.workspace.save(f"{name}.done", done)
+        context.workspace.discard(checkpoints.name)
     else:
-        job.advance(training.epochs)
+        context.advance(training.epochs)
     module.load_state_dict(done["state"])
     return done["history"]

@@ -60,8 +60,8 @@ def batch_for(module):
     }
     size, key = len(module.task.labels), getattr(getattr(module.model, "network", None), "key", None)
     targets = torch.arange(12) % size if module.task.kind == "classes" else torch.rand(12, size).round()
-    answers = {f"item_{item}_high": torch.rand(12).round() for item in (key.items if key else ())}
-    return Batch(inputs, targets, answers=answers)
+    answers = {f"item_{item}_high": torch.rand(12).round().numpy() for item in (key.items if key else ())}
+    return Batch(inputs, targets, columns=answers)
 
 
 def fitted(module, path):
