@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from mejaj.evaluation.scores.metrics import HEADLINE, intervals, overall, sums_b
 from mejaj.evaluation.scores.significance import ALPHA, FEWEST_FOLDS, Correction, fold_tests, paired_tests
 
 _ERRORS = ("mae", "rmse")
+_EASIER = re.compile("random split|paper split|s shared|speakers unknown|not checked|VAE heard")
+_EXPLAINS = "which may explain a difference."
 _CORRECTIONS = {"holm": "Holm's", "bonferroni": "Bonferroni's", "fdr_bh": "Benjamini and Hochberg's", "none": "no"}
 
 Rows = list[list[str]]
@@ -24,6 +27,12 @@ Rows = list[list[str]]
 
 def _p(value: float | None) -> str:
     return "-" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _leaders(runs: list[dict[str, Any]], metric: str) -> list[str]:
+    """The names of the runs that have the best score."""
+    top = (min if metric in _ERRORS else max)(run["score"] for run in runs)
+    return [run["name"] for run in runs if np.isclose(run["score"], top, rtol=1e-9, atol=0, equal_nan=True)]
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,8 @@ class Comparison:
     """The paired test of each two `runs`: their `difference`, its `interval`, `p` and `p_holm`."""
     fold_tests: dict[str, Any] | None
     """`levene`, `shapiro`, `anova`, `kruskal`, the `omnibus` test that applies, and `dunn` with its `correction`."""
-    best: str
+    best: str | None
+    """The run with the best score, or None if several share it or one had an easier test."""
     verdict: str
     notes: list[str]
 
@@ -48,13 +58,21 @@ class Comparison:
 
     def score_rows(self) -> Rows:
         """The runs, each with its paired test against the best, as text under a header."""
+        top = _leaders(self.runs, self.metric)[0]
         rows = [["Run", NAMES[self.metric], "95% interval", "Median fold", "Less the best", "95% interval", "p (Holm)"]]
         for run in self.runs:
             own = [show(run["score"], self.metric), self._range(run["interval"])]
-            row = [run["name"], *own, show(float(np.median(run["folds"])), self.metric), "best", "", ""]
+            row = [
+                run["name"],
+                *own,
+                show(float(np.median(run["folds"])), self.metric),
+                "best" if self.best else "-",
+                "",
+                "",
+            ]
             for pair in self.pairs:
-                if {*pair["runs"]} == {run["name"], self.best}:
-                    sign = 1 if pair["runs"][1] == self.best else -1
+                if {*pair["runs"]} == {run["name"], top}:
+                    sign = 1 if pair["runs"][1] == top else -1
                     gap, ends = sign * pair["difference"], sorted(sign * end for end in pair["interval"])
                     row[4:] = show(gap + 0.0, self.metric), self._range(end + 0.0 for end in ends), _p(pair["p_holm"])
             rows.append(row)
@@ -125,8 +143,25 @@ def _verdict(best: str, pairs: list[dict[str, Any]], metric: str, units: str) ->
     rivals = {next(name for name in pair["runs"] if name != best): pair for pair in pairs if best in pair["runs"]}
     beaten = [name for name, pair in rivals.items() if pair["p_holm"] < ALPHA]
     tied = [name for name in rivals if name not in beaten]
-    findings = [f"is better than {some(beaten)}"] * bool(beaten) + [f"cannot be told from {some(tied)}"] * bool(tied)
-    return f"{best} has the best {NAMES[metric]}. By a paired test on {units}, it {', and '.join(findings)}."
+    test = f"By a paired test on {units}"
+    if not tied:
+        return f"{best} has the best {NAMES[metric]}. {test}, it is better than {some(beaten)}."
+    others = f", but is better than {some(beaten)}" * bool(beaten)
+    return f"No winner in {NAMES[metric]}. {test}, {best} cannot be told from {some(tied)}{others}."
+
+
+def _unequal(runs: list[SavedRun]) -> str | None:
+    """The verdict if only some of the runs may have heard whom they were scored on."""
+    easier = [run for run in runs if _EASIER.search(run.metrics["protocol"])]
+    if not easier or len(easier) == len(runs):
+        return None
+    names = some([f"{run.name} ({run.metrics['protocol']})" for run in easier], 4, "; ")
+    return f"No winner: the runs were split differently, and {names} had the easier test. Give them one split."
+
+
+def _same_folds(runs: list[SavedRun]) -> bool:
+    """Whether the runs tested the same clips together, whatever their folds' numbers."""
+    return len({frozenset(run.rows.groupby(["repeat", "fold"])["id"].agg(frozenset)) for run in runs}) == 1
 
 
 def _cautions(runs: list[SavedRun], units: int, pairs: int) -> list[str]:
@@ -134,7 +169,9 @@ def _cautions(runs: list[SavedRun], units: int, pairs: int) -> list[str]:
     # A protocol's later parts tell of repeats and of a VAE, which do not change who is held out.
     if len({run.metrics["protocol"].partition(",")[0] for run in runs}) > 1:
         protocols = dict.fromkeys(run.metrics["protocol"] for run in runs)
-        notes.append(f"The protocols differ ({some(list(protocols), 4, '; ')}), which may explain a difference.")
+        notes.append(f"The runs were split differently ({some(list(protocols), 4, '; ')}), {_EXPLAINS}")
+    elif not _same_folds(runs):
+        notes.append(f"The runs were split differently (their folds hold other clips), {_EXPLAINS}")
     if units < 64 and 2 * pairs / 2**units >= ALPHA:
         notes.append(f"With only {units} units to resample, no difference can be significant. Score more of them.")
     if units > (fewest := min(run.metrics["resampled"]["count"] for run in runs)) > 1:
@@ -192,8 +229,9 @@ def compare(
         notes.append(f"The tests on folds need {FEWEST_FOLDS} folds in each run, and scores that are not all equal.")
     coarsest = min((run.metrics["resampled"] for run in saved), key=lambda resampled: resampled["count"])
     resampled = {"unit": coarsest["unit"], "count": len(sums[0])}
-    best = (min if metric in _ERRORS else max)(entries, key=lambda entry: entry["score"])["name"]
-    verdict = _verdict(best, pairs, metric, f"{resampled['count']} {resampled['unit']}s")
+    first, *level = _leaders(entries, metric)
+    best = None if level or _unequal(saved) else first
+    verdict = _unequal(saved) or _verdict(first, pairs, metric, f"{resampled['count']} {resampled['unit']}s")
     notes += _cautions(saved, len(sums[0]), len(pairs))
     comparison = Comparison(metric, len(units), resampled, entries, pairs, tests, best, verdict, notes)
     if out is not None:

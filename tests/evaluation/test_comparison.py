@@ -73,7 +73,27 @@ def test_repeats_sway_the_tests_on_folds_but_not_the_verdict(tmp_path, unit):
     )
     assert often.fold_tests["kruskal"]["p"] < 1e-6
     assert once.pairs[0]["p"] == often.pairs[0]["p"] == 2 / 2**4  # They differ on four units.
-    assert f"12 {unit}s, it cannot be told from b10" in often.verdict
+    assert often.verdict == f"No winner in UAR. By a paired test on 12 {unit}s, a10 cannot be told from b10."
+
+
+def test_a_tie_has_no_winner_in_either_order(tmp_path):
+    runs = [write_run(tmp_path / name, np.arange(120) % 3 // 2) for name in "ab"]
+    for found in (mejaj.compare(runs), mejaj.compare(runs[::-1])):
+        assert found.best is None and found.verdict.startswith("No winner") and not found.notes[1:]
+        assert "best" not in [cell for row in found.score_rows() for cell in row]
+
+
+def test_runs_that_were_split_differently_say_so_and_a_leaky_one_does_not_win(tmp_path):
+    fair = write_run(tmp_path / "fair", np.arange(120) % 2)
+    other, leaky = (write_run(tmp_path / name, np.ones(120, int)) for name in ("other", "leaky"))
+    table = pd.read_csv(other / "predictions.csv")
+    table.assign(fold=table["speaker"] % 4).to_csv(other / "predictions.csv", index=False)
+    found = mejaj.compare(fair, other)
+    assert found.best == "other" and "split differently (their folds" in " ".join(found.notes)
+    metrics = leaky / "metrics.json"
+    metrics.write_text(metrics.read_text().replace("4 folds", "random split, speakers shared"))
+    found = mejaj.compare(fair, leaky)
+    assert found.best is None and found.verdict.startswith("No winner: the runs were split differently, and leaky")
 
 
 def test_the_command_names_the_better_run_and_keeps_names_as_text(tmp_path, cli):
