@@ -101,7 +101,7 @@ def _forget_key(model: Model, _: object) -> None:
     model._frozen_key = None
 
 
-class Featurizers:
+class FeaturizerCache:
     """Builds featurizers, and hands out the same one for equal specs if it has no weights of its own to learn."""
 
     def __init__(self) -> None:

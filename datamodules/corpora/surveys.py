@@ -13,7 +13,7 @@ from mejaj.datamodules.files.walking import audio_files
 from mejaj.datamodules.manifest.names import ALIASES, find_column
 from mejaj.datamodules.music import pam
 from mejaj.datamodules.music.excerpts import EXCERPT_NAMES, Catalogue
-from mejaj.datamodules.music.likes import Listener, Sheet, personality_column
+from mejaj.datamodules.music.likes import Respondent, SurveySheet, personality_column
 
 
 def _tables(place: Path) -> list[Path]:
@@ -34,7 +34,7 @@ def _worded(table: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns={name: words for name, words in wording.items() if uses[words] == 1})
 
 
-def _sheets(places: Sequence[Path], catalogue: Catalogue) -> list[Sheet]:
+def _sheets(places: Sequence[Path], catalogue: Catalogue) -> list[SurveySheet]:
     """Fill the catalogue, and give the tables of answers."""
     paths = list(dict.fromkeys(path for place in places for path in _tables(place)))
     for folder in [place for place in places if place.is_dir()] or dict.fromkeys(place.parent for place in places):
@@ -55,12 +55,12 @@ def _sheets(places: Sequence[Path], catalogue: Catalogue) -> list[Sheet]:
             )
     if not answers:
         raise DataError(f"{some(places)} holds no table of answers. Save the survey there as .csv or .xlsx.")
-    return [Sheet(table, path, column, catalogue) for table, path, column in answers]
+    return [SurveySheet(table, path, column, catalogue) for table, path, column in answers]
 
 
-def _count(sheet: Sheet, counts: dict[str, Counter[str]]) -> None:
+def _count(sheet: SurveySheet, counts: dict[str, Counter[str]]) -> None:
     """Add a table's votes. Where nobody wrote a no, each listener counts as having heard all of their survey."""
-    surveys: dict[str, list[Listener]] = defaultdict(list)
+    surveys: dict[str, list[Respondent]] = defaultdict(list)
     for listener in sheet.listeners():
         surveys[listener.survey].append(listener)
     for survey, listeners in surveys.items():

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import requests
-from filelock import FileLock
 
 from mejaj.core.console import progress, say
 from mejaj.core.errors import DataError
-from mejaj.core.files import cache_folder, new_folder
+from mejaj.core.files import cache_folder, made_once, new_folder
 from mejaj.datamodules.files.limits import check_archive
 
 _ATTEMPTS = 4
@@ -74,12 +73,11 @@ def unpack(file: Path, folder: Path) -> None:
 def fetch(name: str, archive: Archive) -> Path:
     """The folder of an unpacked archive, which is downloaded once."""
     folder = cache_folder() / "corpora" / name
-    file = folder.with_suffix(".zip")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            _download(archive, file)
-            with new_folder(folder) as partial:
-                unpack(file, partial)
-            file.unlink()
-    return folder
+
+    def download() -> None:
+        _download(archive, file := folder.with_suffix(".zip"))
+        with new_folder(folder) as partial:
+            unpack(file, partial)
+        file.unlink()
+
+    return made_once(folder, download)

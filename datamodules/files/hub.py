@@ -8,10 +8,9 @@ import datasets
 import pandas as pd
 from datasets.data_files import DataFilesDict
 from datasets.exceptions import DatasetNotFoundError
-from filelock import FileLock
 
 from mejaj.core.errors import DataError
-from mejaj.core.files import cache_folder, new_folder
+from mejaj.core.files import cache_folder, made_once, new_folder
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.files.arrow import read_dataset
 from mejaj.datamodules.files.cells import refuse_rows
@@ -33,19 +32,19 @@ def _places(files: DataFilesDict) -> dict[str, PurePosixPath]:
 def _copy(files: DataFilesDict) -> Path:
     """A folder in the cache with a data set's files, unpacked. Each revision is copied once."""
     folder = cache_folder() / "hub" / key_of(*([own, own.origin_metadata] for own in files.values()))
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            places = _places(files)
-            downloaded = datasets.DownloadManager(record_checksums=False).download(list(places))
-            with new_folder(folder) as partial:
-                for (url, place), file in zip(places.items(), downloaded, strict=True):
-                    if url.lower().endswith(".zip"):
-                        unpack(Path(file), partial / place)
-                    else:
-                        (partial / place).parent.mkdir(parents=True, exist_ok=True)
-                        shutil.copyfile(file, partial / place)
-    return folder
+
+    def copy() -> None:
+        places = _places(files)
+        downloaded = datasets.DownloadManager(record_checksums=False).download(list(places))
+        with new_folder(folder) as partial:
+            for (url, place), file in zip(places.items(), downloaded, strict=True):
+                if url.lower().endswith(".zip"):
+                    unpack(Path(file), partial / place)
+                else:
+                    (partial / place).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, partial / place)
+
+    return made_once(folder, copy)
 
 
 def _audio_folder(files: DataFilesDict, name: str) -> tuple[pd.DataFrame, Path]:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import DataError
-from mejaj.core.files import cache_folder
+from mejaj.core.files import absolute, cache_folder
 from mejaj.datamodules.files.arrow import read_dataset, read_parquet
 from mejaj.datamodules.files.folders import file_rows, read_folder
 from mejaj.datamodules.files.hub import read_hub
@@ -40,15 +40,11 @@ class Source:
 Data: TypeAlias = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict | Source
 
 
-def _absolute(path: str) -> Path:
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
-
-
 def _pooled(name: str, paths: str) -> Source:
     """A corpus that is read from several files and folders at once, which have `|` between them."""
     if not paths:
         raise DataError(f"Give the place of its files: {name}:PATH.")
-    places = [_absolute(path) for path in ([paths] if _absolute(paths).exists() else paths.split("|"))]
+    places = [absolute(path) for path in ([paths] if absolute(paths).exists() else paths.split("|"))]
     folder = places[0] if places[0].is_dir() else places[0].parent
     return Source(name, CORPORA[name].rows(places), folder, f"{name}:{'|'.join(map(str, places))}", corpus=name)
 
@@ -58,7 +54,7 @@ def _known_corpus(name: str, path: str) -> Source:
     if corpus.pooled:
         return _pooled(name, path)
     if path:
-        folder = _absolute(path)
+        folder = absolute(path)
     elif name == "synthetic":
         folder = cache_folder() / "corpora" / name
     elif corpus.md5:
@@ -87,7 +83,7 @@ def read_source(data: Data) -> Source:
     path = Path(text).expanduser()
     if isinstance(data, str) and (colon or not path.exists()) and is_corpus(prefix.lower()):
         return _known_corpus(prefix.lower(), rest)
-    whole = _absolute(text)
+    whole = absolute(text)
     if path.is_dir():
         return Source(whole.name, read_folder(whole), whole, os.fspath(whole))
     if not path.exists():
@@ -118,7 +114,7 @@ def read_sources(data: Sequence[Data]) -> list[Source]:
 
 def read_unlabelled(data: Data) -> Source:
     """Read a folder of any layout, or other DATA, and give every row one label."""
-    if isinstance(data, str | os.PathLike) and (folder := _absolute(os.fspath(data))).is_dir():
+    if isinstance(data, str | os.PathLike) and (folder := absolute(data)).is_dir():
         source = Source(folder.name, file_rows(folder), folder, os.fspath(folder))
     else:
         source = read_source(data)

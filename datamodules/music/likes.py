@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 
 @dataclass
-class Listener:
+class Respondent:
     """`answers` says for the path of each excerpt that the listener answered on whether they liked it."""
 
     survey: str
@@ -58,7 +58,7 @@ def personality_column(table: pd.DataFrame, path: Path) -> str | None:
     return found[0] if found else None
 
 
-class Sheet:
+class SurveySheet:
     """Reads likes from a column that lists them, from a column for each excerpt, or from a row for each pair."""
 
     def __init__(self, table: pd.DataFrame, path: Path, personality: str, catalogue: Catalogue) -> None:
@@ -158,9 +158,9 @@ class Sheet:
             for name in self._items(row[column]):
                 yield name, not self.verdict or bool(_flag(row[self.verdict]))
 
-    def listeners(self) -> list[Listener]:
+    def listeners(self) -> list[Respondent]:
         """Everyone who said what they are. Rows with one listener's id are joined."""
-        found: dict[object, Listener] = {}
+        found: dict[object, Respondent] = {}
         unsaid = []
         for number, cells in zip(self.table.index, self.table.to_numpy().tolist(), strict=True):
             row = dict(zip(self.table, cells, strict=True))
@@ -177,7 +177,7 @@ class Sheet:
                     f"{self.path}, row {number}: '{said}' is neither introvert nor extravert. Correct it, or delete "
                     "the row."
                 )
-            listener = found.setdefault(key, Listener(canonical(survey), _personality(said) or ""))
+            listener = found.setdefault(key, Respondent(canonical(survey), _personality(said) or ""))
             if said is not None and listener.personality != _personality(said):
                 raise DataError(
                     f"{self.path}, row {number}: this listener is both introvert and extravert. Correct it."

@@ -12,7 +12,8 @@ from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import MejajError, suggest
 from mejaj.core.options import Option
 from mejaj.core.plugins import load_installed
-from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, docstring, is_dialog, names
+from mejaj.core.recipes import is_dialog
+from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, docstring, names
 from mejaj.datamodules.ratings.questionnaire import builtin_questionnaires
 from mejaj.zoo.storage.cards import split_card
 
@@ -41,9 +42,9 @@ def _summaries() -> dict[str, dict[str, str]]:
     recipes = builtin_recipes()
     sections = {
         "Trained models": {name: _model_summary(folder) for name, folder in builtin_models().items()},
-        "Recipes": {path.stem: _value(path, "description") for full, path in recipes.items() if not is_dialog(full)},
+        "Recipes": {path.stem: _value(path, "description") for path in recipes.values() if not is_dialog(path)},
         "Recipes for `mejaj dialog`": {
-            full: _value(path, "description") for full, path in recipes.items() if is_dialog(full)
+            full: _value(path, "description") for full, path in recipes.items() if is_dialog(path)
         },
         "Corpora": {name: corpus.summary for name, corpus in CORPORA.items()},
         "Questionnaires": {name: _value(path, "name") for name, path in builtin_questionnaires().items()},

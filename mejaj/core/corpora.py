@@ -1,6 +1,5 @@
 """The corpora that can be named in DATA, with their credit."""
 
-import importlib
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mejaj.core.errors import DataError
-from mejaj.core.plugins import REGISTERED, load_installed
+from mejaj.core.plugins import REGISTERED, imported, load_installed
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,7 @@ class KnownCorpus:
     def rows(self, folder: Any) -> Any:
         """The corpus in a folder, as a `pandas.DataFrame` with a row for each clip."""
         if isinstance(self.reader, str):
-            module, _, function = self.reader.partition(":")
-            return getattr(importlib.import_module(f"mejaj.datamodules.corpora.{module}"), function)(folder)
+            return imported(f"mejaj.datamodules.corpora.{self.reader}")(folder)
         import pandas as pd
 
         rows = pd.DataFrame(self.reader(folder)).map(lambda cell: str(cell) if isinstance(cell, Path) else cell)

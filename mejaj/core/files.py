@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +16,16 @@ from mejaj.core.errors import DataError, MejajError
 def cache_folder() -> Path:
     """Where features and downloads are kept: `MEJAJ_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("MEJAJ_CACHE") or platformdirs.user_cache_dir("mejaj"))
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """A path without `~` or `..`. A link in it keeps its name."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def json_text(value: object) -> str:
+    """The content of a JSON file that people can read."""
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
 def read_text(path: Path) -> str:
@@ -51,9 +61,9 @@ def _content(folder: Path) -> list[Path]:
     return [entry for entry in folder.iterdir() if not entry.match(".*.partial")]
 
 
-def refuse_existing(path: Path) -> None:
-    """Raise unless `path` is free for a new folder."""
-    if path.exists() and (not path.is_dir() or _content(path)):
+def refuse_existing(path: Path, *, folder: bool = True) -> None:
+    """Raise unless `path` is free for a new folder, which may fill an empty one, or for a new file."""
+    if path.exists() and (not (folder and path.is_dir()) or _content(path)):
         raise MejajError(f"{path} already exists and is never overwritten. Choose another name, or delete it.")
 
 
@@ -77,3 +87,14 @@ def new_folder(path: Path) -> Iterator[Path]:
         for entry in list(partial.iterdir()):
             entry.rename(path / entry.name)
         partial.rmdir()
+
+
+def made_once(folder: Path, make: Callable[[], object]) -> Path:
+    """A folder in the cache, which `make` writes unless it is there. Other processes wait for it."""
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            make()
+    return folder

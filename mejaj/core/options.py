@@ -23,9 +23,10 @@ class Option(NamedTuple):
     default: Any
 
 
-def written_options(definition: ast.ClassDef) -> list[Option] | None:
-    """The keyword-only parameters of a parsed class, or None if it inherits some or a default is no literal."""
-    own = [node.args for node in definition.body if isinstance(node, ast.FunctionDef) and node.name == "__init__"]
+def written_options(classes: list[ast.ClassDef]) -> list[Option] | None:
+    """The keyword-only parameters of the first `__init__`, or None if it passes some on or a default is no literal."""
+    body = (node for cls in classes for node in cls.body)
+    own = [node.args for node in body if isinstance(node, ast.FunctionDef) and node.name == "__init__"]
     if not own or own[0].kwarg or own[0].defaults:
         return None
     try:

@@ -1,6 +1,7 @@
 """Finding recipes, applying overrides and writing the result."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from mejaj.core.components import explain
 from mejaj.core.errors import RecipeError, suggest
-from mejaj.core.registry import builtin_recipes, is_dialog
+from mejaj.core.files import read_text
+from mejaj.core.registry import builtin_recipes
 from mejaj.core.schema import DataOptions, Recipe
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -46,7 +48,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def _parse(text: str | bytes, where: object) -> Any:
+def _parse(text: str, where: object) -> Any:
     try:
         return yaml.safe_load(text)
     except yaml.YAMLError as error:
@@ -116,15 +118,23 @@ def checked(schema: type[Schema], settings: object) -> Schema:
         raise RecipeError(explain(error)) from None
 
 
+def is_dialog(recipe: Path) -> bool:
+    """Whether a recipe is for `mejaj dialog`, and so trains nothing: it has a `rater`."""
+    return bool(re.search("^rater:", read_text(recipe), re.MULTILINE))
+
+
+def read_recipe(path: Path) -> dict[str, Any]:
+    """The keys in a recipe's file, unchecked."""
+    if not isinstance(settings := _parse(read_text(path), path), dict):
+        raise RecipeError(f"{path} is not a recipe: it holds no keys. `mejaj list NAME` prints one to start from.")
+    return settings
+
+
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read a recipe, override some of its keys, and check it."""
-    path = find_recipe(recipe)
-    if any(is_dialog(name) and path == own for name, own in builtin_recipes().items()):
+    if is_dialog(path := find_recipe(recipe)):
         raise RecipeError(f"'{recipe}' analyses calls and trains nothing. Use it with `mejaj dialog --recipe`.")
-    settings = _parse(path.read_bytes(), path)
-    if not isinstance(settings, dict):
-        raise RecipeError(f"{path} is not a recipe: it holds no keys. `mejaj list speech` prints one to start from.")
-    return checked(Recipe, override(settings, overrides or {}))
+    return checked(Recipe, override(read_recipe(path), overrides or {}))
 
 
 def dump_recipe(recipe: Recipe) -> str:

@@ -91,11 +91,6 @@ def builtin_recipes() -> dict[str, Path]:
     return {f"{path.parent.name}/{path.stem}": path for path in files}
 
 
-def is_dialog(recipe: str) -> bool:
-    """Whether a built-in recipe, by `folder/name`, is for `mejaj dialog` and so trains nothing."""
-    return recipe.startswith("personatab/")
-
-
 def builtin_models() -> dict[str, Path]:
     """The folders of the trained models that ship, by name."""
     zoo = importlib.util.find_spec("mejaj.zoo")
@@ -201,27 +196,31 @@ def unregistered(cls: type) -> RecipeError:
 
 
 @cache
-def _definition(kind: Kind, name: str) -> ast.ClassDef:
-    """A built-in class's parsed source, which shows its options and docstring without importing torch."""
+def _definitions(kind: Kind, name: str) -> list[ast.ClassDef]:
+    """A built-in class's parsed source and that of its bases in the same file, which are read without torch."""
     module, _, attribute = REGISTRY[kind][name].partition(":")
     spec = importlib.util.find_spec(module)
     if spec is None or spec.origin is None:
         raise RecipeError(f"The {kind} '{name}' is registered in {module}, which is not installed.")
     tree = ast.parse(Path(spec.origin).read_text(encoding="utf-8"))
-    return next(node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == attribute)
+    classes, found = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}, []
+    while attribute in classes:
+        found.append(classes[attribute])
+        attribute = ast.unparse(found[-1].bases[0])
+    return found
 
 
 def docstring(kind: Kind, name: str) -> str:
     """What a registered class says of itself."""
     outside = registration(kind, name)
-    return inspect.cleandoc((outside.cls.__doc__ if outside else ast.get_docstring(_definition(kind, name))) or "")
+    return inspect.cleandoc((outside.cls.__doc__ if outside else ast.get_docstring(_definitions(kind, name)[0])) or "")
 
 
 def class_attribute(kind: Kind, name: str, attribute: str) -> Any:
-    """What a registered class sets an attribute to, or None. A built-in class must set it itself, to a literal."""
+    """What a registered class sets an attribute to, or None. In a built-in class, that is a literal in its file."""
     if outside := registration(kind, name):
         return getattr(outside.cls, attribute, None)
-    lines = [node for node in _definition(kind, name).body if isinstance(node, ast.Assign)]
+    lines = [node for cls in _definitions(kind, name) for node in cls.body if isinstance(node, ast.Assign)]
     return next((ast.literal_eval(line.value) for line in lines if ast.unparse(line.targets[0]) == attribute), None)
 
 
@@ -229,5 +228,5 @@ def declared_options(kind: Kind, name: str) -> list[Option]:
     """The options of a registered class."""
     if outside := registration(kind, name):
         return outside.options
-    written = written_options(_definition(kind, name))
+    written = written_options(_definitions(kind, name))
     return signature_options(kind, resolve(kind, name)) if written is None else written

@@ -1,7 +1,6 @@
 """The schema of recipes and of saved models' configs."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -17,6 +16,7 @@ from pydantic import (
 )
 
 from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
+from mejaj.core.files import absolute
 from mejaj.core.listening import Listening, ListeningOptions
 from mejaj.core.registry import Kind, class_attribute
 from mejaj.core.task import Task, TaskKind
@@ -34,10 +34,6 @@ def _as_list(given: Any) -> Any:
 def _names(given: Any) -> Any:
     """`a,b` and `[a, b]` name two columns. A name with a comma in it is given in a list."""
     return [name.strip(" '\"") for name in given.strip("[]").split(",")] if isinstance(given, str) else given
-
-
-def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().absolute())
 
 
 Copies = list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]]
@@ -81,7 +77,7 @@ class DataOptions(Strict):
     start: str | None = None
     end: str | None = None
     duration: str | None = None
-    audio_root: Annotated[str, AfterValidator(_absolute)] | None = None
+    audio_root: Annotated[str, AfterValidator(lambda path: str(absolute(path)))] | None = None
     task: TaskKind | None = None
     skip_unreadable: bool = False
     listening: ListeningOptions = Field(default_factory=ListeningOptions)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     BeforeValidator,
     Field,
@@ -15,8 +14,7 @@ from pydantic import (
 
 from mejaj.core.components import Strict
 from mejaj.core.errors import RecipeError
-from mejaj.core.files import read_text
-from mejaj.core.recipes import checked, find_recipe, override
+from mejaj.core.recipes import checked, find_recipe, override, read_recipe
 
 DEFAULT_RECIPE = "personatab/local"
 
@@ -125,12 +123,8 @@ class Settings(Strict):
 
 def load_settings(recipe: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Settings:
     """Read a dialog recipe, override some of its keys, and check it."""
-    path = find_recipe(recipe)
-    try:
-        settings = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise RecipeError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(settings, dict) or {"network", "members"} & set(settings):
+    settings = read_recipe(find_recipe(recipe))
+    if {"network", "members"} & set(settings):
         raise RecipeError(
             f"{recipe} is not a recipe for calls. `mejaj list {DEFAULT_RECIPE}` prints one to start from."
         )

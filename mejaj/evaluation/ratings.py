@@ -13,7 +13,7 @@ import pandas as pd
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, MejajError, some
 from mejaj.core.escaping import csv_text
-from mejaj.core.files import new_file
+from mejaj.core.files import new_file, refuse_existing
 from mejaj.core.task import canonical
 from mejaj.datamodules.ratings.clips import describe_clips
 from mejaj.datamodules.ratings.questionnaire import Questionnaire, load_questionnaire
@@ -116,8 +116,8 @@ def _files(out: PathLike) -> list[Path]:
     if path.suffix.lower() != ".csv":
         raise MejajError(f"{out} must end in .csv.")
     files = [path, path.with_suffix(".raters.csv"), path.with_suffix(".html")]
-    if taken := [file for file in files if file.exists()]:
-        raise MejajError(f"{taken[0]} already exists and is never overwritten. Choose another name, or delete it.")
+    for file in files:
+        refuse_existing(file, folder=False)
     return files
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.escaping import csv_text
+from mejaj.core.files import absolute
 from mejaj.core.task import TaskKind, canonical
 from mejaj.evaluation.scores.metrics import statistics
 
@@ -80,7 +81,7 @@ def read_runs(runs: Sequence[str | os.PathLike[str]]) -> tuple[list[SavedRun], l
     """Runs of one kind of task, each with only the clips that all have scored, and notes on what was left out."""
     if len(runs) < 2:
         raise DataError("A comparison needs two runs or more. Give their folders.")
-    folders = [Path(os.path.abspath(Path(run).expanduser())) for run in runs]  # noqa: PTH100 (A link keeps its name.)
+    folders = list(map(absolute, runs))
     found = list(map(_read, folders, _names(folders)))
     if len({run.kind for run in found}) > 1:
         raise DataError(f"The tasks differ: {some([f'{run.name} is {run.kind}' for run in found])}. Give one kind.")

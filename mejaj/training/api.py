@@ -192,8 +192,7 @@ def featurize(
     path = Path(out).expanduser()
     if path.suffix.lower() not in (".parquet", ".csv", ".npz"):
         raise MejajError(f"{out} must end in .parquet, .csv or .npz.")
-    if path.exists():
-        raise MejajError(f"{out} already exists and is never overwritten. Choose another name, or delete it.")
+    refuse_existing(path, folder=False)
     if isinstance(featurizer, str):
         rate = {"sample_rate": 16_000} if "sample_rate" in options_of("featurizer", featurizer).model_fields else {}
         built: AudioFeaturizer = checked(FeaturizerSpec, override({"name": featurizer, **rate}, options)).build()

@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from mejaj.core.components import FeaturizerSpec
 from mejaj.core.errors import RecipeError, some
-from mejaj.core.files import cache_folder
+from mejaj.core.files import cache_folder, made_once
 from mejaj.core.recipes import checked, override
 from mejaj.core.registry import builtin_models
 from mejaj.core.schema import Recipe
@@ -61,10 +60,7 @@ def address_of(model: str | os.PathLike[str] | Predictor) -> str:
             return model
         return str(find_model(model).resolve())
     folder = cache_folder() / "models" / key_of(model.config().model_dump(mode="json"), digest_of(model.state_dict()))
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            model.save(folder)
-    return str(folder)
+    return str(made_once(folder, lambda: model.save(folder)))
 
 
 class SourceModel:

@@ -26,7 +26,7 @@ from mejaj.training.cross_validation import Outcome, cross_validate
 from mejaj.training.finetune import SourceModel
 from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import seeded
-from mejaj.zoo.model import Featurizers, Model
+from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.predictor import Predictor
 
 
@@ -96,7 +96,7 @@ class Plan:
 
     def feature_sets(self, source_model: SourceModel | None) -> dict[str, FeatureSet]:
         """Each member's input. Every component is built here, so that a bad option stops the run before it is long."""
-        recipe, featurizers, sets = self.recipe, Featurizers(), {}
+        recipe, featurizers, sets = self.recipe, FeaturizerCache(), {}
         tests = recipe.paper.test_augment if recipe.paper and recipe.split == "paper" else []
         shared: dict[str, FeatureSet] = {}
         for name, member in recipe.learners().items():

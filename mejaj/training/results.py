@@ -1,6 +1,5 @@
 """Scoring held-out rows, and the run folder."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mejaj.core.errors import ModelError
+from mejaj.core.files import json_text
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import gathered
 from mejaj.datamodules.features.sets import FeatureSet
@@ -153,7 +153,7 @@ def write_results(
 ) -> None:
     """Write `predictions.csv`, `metrics.json` and `report.html`, which ends with `sections` (heading, escaped HTML)."""
     write_predictions(results, folder / "predictions.csv")
-    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    (folder / "metrics.json").write_text(json_text(metrics), encoding="utf-8")
     title = f"{title} on {', '.join(source.name for source in corpus.sources)}"
     page = report_page(results, metrics, title, credits_of(corpus), sections)
     (folder / "report.html").write_text(page, encoding="utf-8")

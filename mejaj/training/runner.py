@@ -11,6 +11,7 @@ from mejaj.core.components import specs_in
 from mejaj.core.console import progress, say
 from mejaj.core.digests import code_digests
 from mejaj.core.errors import DataError, some
+from mejaj.core.files import json_text
 from mejaj.core.plugins import REGISTERED
 from mejaj.core.recipes import dump_recipe
 from mejaj.core.registry import resolve
@@ -50,7 +51,7 @@ def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folde
     else:
         page = render(plan.unscored_page, title=plan.name, fitted=len(corpus), **metrics)
         (folder / "report.html").write_text(page, encoding="utf-8")
-        (folder / METRICS).write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        (folder / METRICS).write_text(json_text(metrics), encoding="utf-8")
 
 
 def _train(

@@ -3,12 +3,12 @@ import yaml
 
 from mejaj.core.errors import MejajError, RecipeError
 from mejaj.core.files import new_file, new_folder
-from mejaj.core.recipes import dump_recipe, load_recipe, override, parse_overrides
-from mejaj.core.registry import builtin_recipes, is_dialog
+from mejaj.core.recipes import dump_recipe, is_dialog, load_recipe, override, parse_overrides
+from mejaj.core.registry import builtin_recipes
 from mejaj.dialog.settings import load_settings
 
 
-@pytest.mark.parametrize("name", [name for name in builtin_recipes() if not is_dialog(name)])
+@pytest.mark.parametrize("name", [name for name, path in builtin_recipes().items() if not is_dialog(path)])
 def test_a_resolved_recipe_loads_as_itself(name, tmp_path):
     recipe = load_recipe(name)
     (tmp_path / "again.yaml").write_text(dump_recipe(recipe))

@@ -141,8 +141,8 @@ def test_built_in_recipes_are_checked_without_torch_or_a_look_at_plug_ins():
     code = """if True:
         import sys
         from mejaj.core import plugins, recipes, registry
-        for name in registry.builtin_recipes():
-            registry.is_dialog(name) or recipes.load_recipe(name)
+        for name, path in registry.builtin_recipes().items():
+            recipes.is_dialog(path) or recipes.load_recipe(name)
         print("torch" in sys.modules, plugins.load_installed.cache_info().misses)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split() == ["False", "0"]
 

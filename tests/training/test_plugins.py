@@ -126,7 +126,7 @@ def test_a_plug_in_has_the_hooks_of_the_built_in_papers(clips, tmp_path):
         mejaj.train("demo", clips, tmp_path / "short", **own)
 
 
-@pytest.mark.parametrize("hook", ["plan", "unlabelled_plan", "reads_music", "keeps_examples"])
+@pytest.mark.parametrize("hook", ["plan", "unlabelled_plan", "reads_music", "keeps_examples", "holds_checkpoint"])
 def test_built_in_hooks_are_read_from_source_as_the_classes_have_them(hook):
     for kind, table in registry.REGISTRY.items():
         for name in table:

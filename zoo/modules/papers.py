@@ -7,13 +7,13 @@ from mejaj.core.recipes import checked, load_recipe
 from mejaj.core.schema import Member
 from mejaj.core.task import Task
 from mejaj.featurizers.pretrained.text import Featurizer
-from mejaj.zoo.model import Featurizers, Model
+from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.items import ItemClassifier
 from mejaj.zoo.modules.supervised import Classifier, Supervised, module_for
 
 
-def _model(member: Member, task: Task, featurizer: Featurizer | None, featurizers: Featurizers) -> Model:
+def _model(member: Member, task: Task, featurizer: Featurizer | None, featurizers: FeaturizerCache) -> Model:
     assert member.featurizer and member.network
     return Model(checked(Task, task), featurizer or featurizers.build(member.featurizer), member.network)
 
@@ -39,7 +39,7 @@ class PaperModel(Supervised):
     def __init__(self, task: Task | None = None, featurizer: Featurizer | None = None, **overrides: Any) -> None:
         if task is not None:
             member = load_recipe(self.recipe, overrides).learners()[self.member]
-            overrides = {"model": _model(member, task, featurizer, Featurizers()), **member.optimizer()}
+            overrides = {"model": _model(member, task, featurizer, FeaturizerCache()), **member.optimizer()}
         super().__init__(**_complete(self, overrides))
 
 
@@ -56,7 +56,7 @@ class PaperEnsemble(SoftVotingEnsemble):
         if task is None:
             super().__init__(**_complete(self, overrides))
             return
-        recipe, featurizers = load_recipe(self.recipe, overrides), Featurizers()
+        recipe, featurizers = load_recipe(self.recipe, overrides), FeaturizerCache()
         members = {
             name: module_for(_model(member, task, featurizer, featurizers), **member.optimizer())
             for name, member in recipe.learners().items()

@@ -4,9 +4,8 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import valid
-from mejaj.zoo.networks.base import Network
+from mejaj.zoo.networks.base import Network, dropout_layer
 
 
 class AttentionHead(Network):
@@ -23,11 +22,9 @@ class AttentionHead(Network):
         self, inputs: int, outputs: int, *, hidden: PositiveInt = 128, dropout: NonNegativeFloat = 0.1
     ) -> None:
         super().__init__()
-        if not 0 <= dropout < 1:
-            raise RecipeError(f"dropout must be from 0 to below 1, not {dropout}.")
         self.embed = nn.Sequential(nn.Linear(inputs, hidden), nn.GELU())
         self.attend = nn.Linear(hidden, 1, bias=False)
-        self.output = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * hidden, outputs))
+        self.output = nn.Sequential(dropout_layer(dropout), nn.Linear(2 * hidden, outputs))
 
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
         states = self.embed(features.mT)

@@ -53,6 +53,8 @@ class TimmBackbone(Network):
         window: The frames in a window.
     """
 
+    holds_checkpoint = True
+
     started: Tensor
     """Whether the checkpoint has been read. Further training keeps what was learned."""
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from mejaj.core.components import Component
+from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
 
 
@@ -21,6 +22,8 @@ class Network(Component, nn.Module):
     """The LightningModule that trains it, or its `module:Class`, if that is not the usual one for its task."""
     keeps_examples: ClassVar[bool] = False
     """Whether its weights hold the features of single training clips, of which a model's card then warns."""
+    holds_checkpoint: ClassVar[bool] = False
+    """Whether its weights hold all that it read from its option `checkpoint`, so that a pushed model needs none."""
     item_names: Sequence[str] = ()
     """Its yes-or-no outputs below the labels. A run scores `item_counts` against the columns `item_NAME_high`."""
 
@@ -41,3 +44,10 @@ class Network(Component, nn.Module):
     def item_counts(self, features: Tensor, frames: Tensor) -> Tensor:
         """`[B, item_names, 3]`: each item's decision as 0 or 1, the frames that say 1, and all the frames."""
         raise NotImplementedError
+
+
+def dropout_layer(share: float) -> nn.Dropout:
+    """For a network's option `dropout`."""
+    if not 0 <= share < 1:
+        raise RecipeError(f"dropout must be from 0 to below 1, not {share}.")
+    return nn.Dropout(share)

@@ -1,7 +1,7 @@
 """The recurrent networks of Sk. and Alam (2024), and the layers that other networks borrow from them."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
@@ -9,17 +9,15 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import masked_mean
-from mejaj.zoo.networks.base import Network
+from mejaj.zoo.networks.base import Network, dropout_layer
 
 Cell = type[nn.LSTM] | type[nn.GRU]
 
 
 def dense_head(inputs: int, dense: int, outputs: int, dropout: float) -> nn.Sequential:
     """Flatten, a hidden layer with ReLU and dropout, and the output layer."""
-    if not 0 <= dropout < 1:
-        raise RecipeError(f"dropout must be from 0 to below 1, not {dropout}.")
     return nn.Sequential(
-        nn.Flatten(), nn.Linear(inputs, dense), nn.ReLU(), nn.Dropout(dropout), nn.Linear(dense, outputs)
+        nn.Flatten(), nn.Linear(inputs, dense), nn.ReLU(), dropout_layer(dropout), nn.Linear(dense, outputs)
     )
 
 
@@ -59,23 +57,25 @@ class RecurrentLayers(nn.Module):
 
 
 class _RecurrentNetwork(Network):
+    cell: ClassVar[Cell]
+    bidirectional: ClassVar[bool]
+
     def __init__(
         self,
-        cell: Cell,
         inputs: int,
         outputs: int,
-        axis: str,
-        hidden: Sequence[int],
-        dense: int,
-        dropout: float,
         *,
-        bidirectional: bool,
+        axis: Literal["time", "features"] = "time",
+        hidden: Sequence[PositiveInt] = (32,),
+        dense: PositiveInt = 64,
+        dropout: NonNegativeFloat = 0.2,
     ) -> None:
         super().__init__()
         if axis not in ("time", "features"):
             raise RecipeError(f"axis must be time or features, not {axis!r}.")
         self.along_time = axis == "time"
-        self.layers = RecurrentLayers(cell, inputs if self.along_time else 1, hidden, bidirectional=bidirectional)
+        width = inputs if self.along_time else 1
+        self.layers = RecurrentLayers(self.cell, width, hidden, bidirectional=self.bidirectional)
         self.head = dense_head(self.layers.size * (1 if self.along_time else inputs), dense, outputs, dropout)
 
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
@@ -108,17 +108,7 @@ class BiLSTMNetwork(_RecurrentNetwork):
         dropout: The share of the dense layer's values dropped in training.
     """
 
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        *,
-        axis: Literal["time", "features"] = "time",
-        hidden: Sequence[PositiveInt] = (32,),
-        dense: PositiveInt = 64,
-        dropout: NonNegativeFloat = 0.2,
-    ) -> None:
-        super().__init__(nn.LSTM, inputs, outputs, axis, hidden, dense, dropout, bidirectional=True)
+    cell, bidirectional = nn.LSTM, True
 
 
 class GRUNetwork(_RecurrentNetwork):
@@ -127,14 +117,4 @@ class GRUNetwork(_RecurrentNetwork):
     See `BiLSTMNetwork` for the arguments.
     """
 
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        *,
-        axis: Literal["time", "features"] = "time",
-        hidden: Sequence[PositiveInt] = (32,),
-        dense: PositiveInt = 64,
-        dropout: NonNegativeFloat = 0.2,
-    ) -> None:
-        super().__init__(nn.GRU, inputs, outputs, axis, hidden, dense, dropout, bidirectional=False)
+    cell, bidirectional = nn.GRU, False

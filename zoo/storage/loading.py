@@ -15,7 +15,7 @@ from mejaj.core.recipes import checked
 from mejaj.core.registry import builtin_models
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.datamodules.listening.recordings import default_device
-from mejaj.zoo.model import Featurizers, Model
+from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.configs import Config, parse_config, read_config
 from mejaj.zoo.storage.downloading import download, download_if_any, is_hub_id
@@ -69,7 +69,7 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Pa
     )
 
 
-def _build(config: Config, featurizers: Featurizers, sizes: list[int], held: float) -> Predictor:
+def _build(config: Config, featurizers: FeaturizerCache, sizes: list[int], held: float) -> Predictor:
     """Build a model, unless its members' `sizes` add up to far more than the values `held` by its weights file."""
     if isinstance(config, VoteConfig):
         return SoftVote({name: _build(member, featurizers, sizes, held) for name, member in config.members.items()})
@@ -86,7 +86,7 @@ def build(settings: dict[str, Any]) -> Predictor:
     """An untrained model, from the content of a `config.json` or from a `task`, a `featurizer` and a `network`."""
     saved = "format_version" in settings
     config = parse_config(settings, "The checkpoint") if saved else checked(ModelConfig, settings)
-    return _build(config, Featurizers(), [], math.inf)
+    return _build(config, FeaturizerCache(), [], math.inf)
 
 
 def _fits(found: torch.Size, wanted: torch.Size) -> bool:
@@ -130,7 +130,7 @@ def load(
     except (OSError, SafetensorError) as error:
         raise ModelError(f"{folder / WEIGHTS} cannot be read ({error}). Copy the model folder again.") from None
     try:
-        predictor = _build(config, Featurizers(), [], sum(tensor.numel() for tensor in tensors.values()))
+        predictor = _build(config, FeaturizerCache(), [], sum(tensor.numel() for tensor in tensors.values()))
     except (ValueError, ArithmeticError, LookupError, RuntimeError) as error:
         kind = type(error) if isinstance(error, MejajError) else ModelError
         raise kind(f"The model in {folder / CONFIG} cannot be built. {error}") from error

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
+from mejaj.core.components import specs_in
 from mejaj.core.corpora import BUILTIN_CORPORA
 from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, Sound
 from mejaj.core.schema import ModelConfig
@@ -14,13 +14,6 @@ _AFFECT = re.compile(
     r"activation|pos|neg"
 )
 _SYNTHETIC_LABELS = {"angry", "happy", "sad"}
-
-
-def _names(settings: Any) -> set[str]:
-    """The components in a featurizer's settings, at any depth."""
-    if isinstance(settings, dict):
-        return {settings.get("name", "")}.union(*map(_names, settings.values()))
-    return set().union(*map(_names, settings)) if isinstance(settings, list) else set()
 
 
 def _sound_of(task: Task, card: str, reads_text: bool) -> Sound:
@@ -40,7 +33,7 @@ def _sound_of(task: Task, card: str, reads_text: bool) -> Sound:
 
 def _listening_of(model: ModelConfig, card: str) -> Listening:
     """Format 1 trained on whole clips. So a clip like those is still heard whole, and longer ones by their speech."""
-    parts = _names(model.featurizer.model_dump(mode="json"))
+    parts = {spec.name for spec in specs_in(model.featurizer)}
     if parts & {"segments", "vae"}:
         return MUSIC
     long = model.task.personality or "text" in parts

@@ -1,17 +1,18 @@
 """Publishing a model on the Hugging Face Hub: its config, its weights and its card, and nothing else."""
 
 import html
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from torch import Tensor
 
+from mejaj.core.components import specs_in
 from mejaj.core.console import say
 from mejaj.core.errors import ModelError, some
+from mejaj.core.files import absolute
 from mejaj.core.recipes import checked
+from mejaj.core.registry import class_attribute
 from mejaj.core.schema import SavedConfig
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.zoo.storage.cards import config_metadata, is_local, join_card, kept_examples, listed, plain_card, split_card
@@ -36,20 +37,23 @@ class Upload:
 
 def _without_paths(config: Config, checkpoints: Mapping[str, str], ask_hub: bool) -> Config:
     """The config with a Hub id and a commit for each local checkpoint. A folder in the Hub's cache gives its own."""
-    settings, names = settings_of(config), {_whole(path): name for path, name in checkpoints.items()}
+    settings, names = settings_of(config), {absolute(path).as_posix(): name for path, name in checkpoints.items()}
     if wrong := [name for name in names.values() if is_local(name)]:
         raise ModelError(f"A checkpoint's new name must be a Hub id, as in ORG/NAME, and not {some(wrong)}.")
     unused = set(names)
+    self_contained = {
+        spec.name for spec in specs_in(config) if class_attribute(spec.kind, spec.name, "holds_checkpoint")
+    }
     for part in components(settings):
         for key in (key for key in CHECKPOINT_OPTIONS if part.get(key) and is_local(part[key])):
-            path = _whole(part[key])
+            path = absolute(part[key]).as_posix()
             unused.discard(path)
             commit = None
             if path in names:
                 part[key], commit = names[path], Checkpoint(names[path]).folder.name if ask_hub else None
             elif cached := _CACHED.search(path):
                 part[key], commit = f"{cached[1]}/{cached[2]}", cached[3]
-            elif part.get("architecture"):  # An image backbone's weights are all among the model's own.
+            elif part["name"] in self_contained:
                 part[key] = None
             else:
                 raise ModelError(
@@ -65,10 +69,6 @@ def _without_paths(config: Config, checkpoints: Mapping[str, str], ask_hub: bool
     renamed = saved.model or saved.vote
     assert renamed
     return renamed
-
-
-def _whole(path: str) -> str:
-    return Path(os.path.normpath(Path(path).expanduser().absolute())).as_posix()
 
 
 def _check_weights(config: Config, renamed: Config) -> None:

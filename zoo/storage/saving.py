@@ -1,13 +1,12 @@
 """Writing a model folder."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors.torch import save
 from torch import Tensor
 
-from mejaj.core.files import new_folder
+from mejaj.core.files import json_text, new_folder
 from mejaj.zoo.storage.cards import plain_card
 from mejaj.zoo.storage.configs import Config, settings_of
 
@@ -24,7 +23,7 @@ def model_files(config: Config, tensors: Mapping[str, Tensor], card: str | None)
     # Copies, because safetensors refuses tensors that members share.
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     return {
-        CONFIG: (json.dumps(settings_of(config), indent=2, ensure_ascii=False) + "\n").encode(),
+        CONFIG: json_text(settings_of(config)).encode(),
         WEIGHTS: save(copies),
         CARD: (card or plain_card(config)).encode(),
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
+from mejaj.core.files import absolute
 from mejaj.datamodules.files.decoding import Clip, channel_count
 from mejaj.datamodules.files.walking import files_below, is_audio_name
 from mejaj.dialog.inputs.pairing import Pair, pair_up
@@ -41,7 +42,7 @@ class Found:
 def _files(inputs: Iterable[Path]) -> dict[Path, bool]:
     """Each file once, and whether it was named itself. Earlier results are not calls."""
     files: dict[Path, bool] = {}
-    for path in (Path(os.path.abspath(given)) for given in inputs):  # noqa: PTH100 (It also folds `..`.)
+    for path in map(absolute, inputs):
         if path.is_dir():
             found = files_below(path, lambda name: is_audio_name(name) or name.lower().endswith(SUFFIXES))
             results = {

@@ -69,7 +69,7 @@ def check_plot_path(path: Path) -> None:
     """Raise unless a plot can be written there."""
     if path.suffix.lower() not in _TEMPLATES:
         raise MejajError(f"A plot's name must end in {' or '.join(_TEMPLATES)}, unlike {path}.")
-    refuse_existing(path)
+    refuse_existing(path, folder=False)
 
 
 def plot_timeline(predictions: Iterable["Prediction"], task: Task, path: str | Path) -> None:
