@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mejaj.datamodules.distributed import rank, world_size
+from mejaj.featurizers.ops.devices import halving, in_turn
 
 Item = TypeVar("Item")
 
@@ -48,17 +49,24 @@ class Batch:
         """From values `[B, ...]` that a clip's stretches share, such as `targets`, to one for each clip."""
         return values if self.shares is None else values[self.shares.argmax(1)]
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        """The batch on a device."""
-
-        def moved(value: Any) -> Any:
+    def _mapped(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        def mapped(value: Any) -> Any:
             if isinstance(value, dict):
-                return {key: moved(part) for key, part in value.items()}
+                return {key: mapped(part) for key, part in value.items()}
             if isinstance(value, tuple):
-                return tuple(map(moved, value))
-            return value.to(device, non_blocking=non_blocking) if isinstance(value, Tensor) else value
+                return tuple(map(mapped, value))
+            return function(value) if isinstance(value, Tensor) else value
 
-        return replace(self, **{part.name: moved(getattr(self, part.name)) for part in fields(self)})
+        return replace(self, **{part.name: mapped(getattr(self, part.name)) for part in fields(self)})
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
+        """The batch on a device. A copy to a CUDA GPU never blocks, which Lightning asks only of bare tensors."""
+        non_blocking = non_blocking or torch.device(device).type == "cuda"
+        return self._mapped(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Batch":
+        """The batch in page-locked memory, which a GPU copies while it computes."""
+        return self._mapped(lambda tensor: tensor.pin_memory())
 
 
 def pad(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -69,6 +77,25 @@ def pad(items: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         item if item.shape[-1] == longest else nn.functional.pad(item, (0, longest - item.shape[-1])) for item in items
     ]
     return torch.stack(rows), torch.tensor(lengths)
+
+
+def run_padded(
+    function: Callable[[Sequence[int], Tensor, Tensor], tuple[Tensor, Tensor]],
+    items: Sequence[Tensor],
+    device: torch.device,
+) -> list[Tensor]:
+    """Each item's output on the host, without padding. `function` takes some items' places and their `pad`.
+
+    Threads take turns on a GPU, and what does not fit there is done in halves.
+    """
+
+    @torch.no_grad()
+    def work(places: Sequence[int]) -> list[Tensor]:
+        outputs, counts = function(places, *(part.to(device) for part in pad([items[place] for place in places])))
+        return [row[..., :count] for row, count in zip(outputs.cpu(), counts.tolist(), strict=True)]
+
+    with in_turn(device):
+        return halving(work, range(len(items)))
 
 
 def in_groups(

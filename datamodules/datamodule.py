@@ -138,7 +138,9 @@ class CorpusDataModule(FoldDataModule):
         """Each featurizer's input. It is made on first use, when Lightning has given this rank its device."""
         if not self.featurizers:
             raise DataError("Outside a Trainer, give CorpusDataModule the model's featurizers.")
-        return [feature_set(self.corpus, featurizer) for featurizer in self.featurizers]
+        device = self.trainer.strategy.root_device if self.trainer else None
+        device = device if device and device.type in ("cpu", "cuda") else None
+        return [feature_set(self.corpus, featurizer, device=device) for featurizer in self.featurizers]
 
     def setup(self, stage: str) -> None:
         model = getattr(self.trainer and self.trainer.lightning_module, "model", None)

@@ -1,12 +1,14 @@
 """What the processes of a DDP run do together. Outside one, there is a single rank."""
 
+import itertools
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from torch import distributed
+from torch import Tensor, distributed
 
 Item = TypeVar("Item")
 
@@ -59,3 +61,39 @@ def in_step(work: Iterable[Item]) -> Iterator[Item]:
             met = time.monotonic()
     while any(gathered(False)):
         pass
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The ranks that divide one computation: all of them, or by default just this one. Each must take every step."""
+
+    place: int = 0
+    count: int = 1
+
+    @classmethod
+    def all(cls) -> Self:
+        return cls(rank(), world_size())
+
+    def share(self, items: Iterable[Item]) -> Iterator[Item]:
+        """This rank's items. The first is rank 0's."""
+        return itertools.islice(items, self.place, None, self.count)
+
+    def joined(self, own: list[Item]) -> list[Item]:
+        """From each rank's results for its `share`, all of them in the items' order. Tensors must be on the CPU."""
+        shares = gathered(own) if self.count > 1 else [own]
+        return [shares[place % self.count][place // self.count] for place in range(sum(map(len, shares)))]
+
+    def first(self, make: Callable[[], Item]) -> Item:
+        """What `make` gives on the first of these ranks."""
+        return from_first(make) if self.count > 1 else make()
+
+    def total(self, own: Tensor) -> Tensor:
+        """The sum of the ranks' tensors, which may overwrite this rank's."""
+        if self.count == 1:
+            return own
+        summed = (own.cuda() if distributed.get_backend() == "nccl" else own).contiguous()
+        distributed.all_reduce(summed)
+        return summed.to(own.device)
+
+
+ALONE = Ranks()

@@ -1,6 +1,6 @@
 """DataLoaders over a corpus's features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from mejaj.core.listening import Listening
 from mejaj.datamodules.batches import Batch, LengthSampler, pad
+from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.featurizers.ops.devices import current
+from mejaj.featurizers.ops.threads import map_on_cores
 
 _BATCH_SECONDS = 600.0
+_READERS = 2
 
 
 class _Items(Dataset):
@@ -21,7 +25,7 @@ class _Items(Dataset):
         self, sets: Sequence[FeatureSet], units: np.ndarray, rows: np.ndarray, copies: Sequence[int], training: bool
     ) -> None:
         self.sets, self.units, self.training = sets, units, training
-        self.stretches = sets[0].corpus.stretches
+        self.stretches, self.device = sets[0].corpus.stretches, sets[0].device
         firsts, counts = self.stretches.of_rows(rows)
         if training:
             firsts = _ranges(firsts, counts)
@@ -61,15 +65,29 @@ def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 class Loader(DataLoader):
-    """A rank's part of each batch."""
+    """A rank's part of each batch. For a GPU, threads read and pin the next batches while it works."""
 
     sampler: LengthSampler
     listening: Listening | None = None
     """How the clips were heard, which a model that learns from them takes over."""
 
-    def whole(self) -> Iterator[Batch]:
-        """The undivided batches of the first epoch, which are the same on every rank."""
-        return (self.dataset[items, 1.0] for items in self.sampler.batches(0))
+    def _read(self, drawn: Iterable[tuple[list[int], float]]) -> Iterator[Batch]:
+        # The device is the dataset's, since Lightning may build a loader again from its arguments alone.
+        if (device := getattr(self.dataset, "device", None)) is None or device.type != "cuda":
+            return (self.dataset[items] for items in drawn)
+
+        def pinned(items: tuple[list[int], float]) -> Batch:
+            with current(device):
+                return self.dataset[items].pin_memory()
+
+        return map_on_cores(pinned, drawn, _READERS)
+
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        return self._read(self.sampler)
+
+    def whole(self, ranks: Ranks = ALONE) -> Iterator[Batch]:
+        """The undivided batches of the first epoch, which are the same on every rank, or this one's share of them."""
+        return self._read((items, 1.0) for items in ranks.share(self.sampler.batches(0)))
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -37,7 +37,7 @@ class AudioModule(Component, nn.Module):
 
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Apply the module. Without `lengths`, every clip fills its row."""
-        with _full_precision(waveforms):
+        with full_precision(waveforms):
             return self.compute(*self._checked(waveforms, lengths))
 
     def _checked(self, waveforms: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -114,7 +114,7 @@ class RandomTransform(WaveformTransform):
         self, waveforms: Tensor, lengths: Tensor | None = None, seeds: Sequence[int] | None = None
     ) -> tuple[Tensor, Tensor]:
         """Apply the transform with one seed for each clip; by default, seeds from torch's global generator."""
-        with _full_precision(waveforms):
+        with full_precision(waveforms):
             waveforms, lengths = self._checked(waveforms, lengths)
             if seeds is None:
                 seeds = torch.randint(2**62, (len(waveforms),), device="cpu").tolist()
@@ -127,7 +127,8 @@ class RandomTransform(WaveformTransform):
         raise NotImplementedError
 
 
-def _full_precision(waveforms: object) -> torch.autocast | nullcontext[None]:
+def full_precision(waveforms: object) -> torch.autocast | nullcontext[None]:
+    """Without autocast on the waveforms' device."""
     if isinstance(waveforms, Tensor):
         device = waveforms.device.type
         if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):

@@ -3,9 +3,11 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,10 +15,11 @@ from mejaj.core.console import say
 from mejaj.core.listening import Listening
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
-from mejaj.datamodules.batches import Batch, in_groups
+from mejaj.datamodules.batches import Batch, by_length, in_groups
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.pieces import Piece, as_batch
-from mejaj.datamodules.listening.recordings import Input, batch_seconds
+from mejaj.datamodules.listening.recordings import Input
+from mejaj.featurizers.ops.devices import batch_seconds, halving
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -29,12 +32,14 @@ Rttm = str | os.PathLike[str] | None
 
 # A model of music scores a recording in one piece, so its own window would make a timeline of one stretch.
 _MUSIC_WINDOW = 5.0
+# For a GPU, this many batches' worth of pieces are sorted by length, so that little of a batch is padding.
+_SORTED_BATCHES = 4
 
 
 def _rows(columns: Any, count: int) -> list[Any]:
     """From nested dicts of tensors `[count]` to as many nested dicts of numbers."""
     if isinstance(columns, Tensor):
-        return columns.double().tolist()
+        return columns.cpu().double().tolist()
     parts = {key: _rows(column, count) for key, column in columns.items()}
     return [{key: part[row] for key, part in parts.items()} for row in range(count)]
 
@@ -181,28 +186,34 @@ class Predictor(nn.Module):
                 yield prediction
 
     def _scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, Prediction]]:
-        """Each piece's `place` and result. Batches run side by side, one to a core; a lone or long one gets all."""
-        most = batch_seconds(self.device)
+        """Each piece's `place` and result.
+
+        On a CPU, batches run side by side, one to a core; a lone or long one gets all. A GPU gets one at a time.
+        """
+        most, on_cpu = batch_seconds(self.device), self.device.type == "cpu"
         long = most * torch.get_num_threads()
-        groups = in_groups(pieces, lambda piece: piece.seconds, most)
-        training = self.training
+        groups = in_groups(pieces, lambda piece: piece.seconds, most if on_cpu else _SORTED_BATCHES * most)
+        training, score = self.training, partial(self._score_group, most)
         self.eval()
         try:
             for alone, run in itertools.groupby(groups, lambda group: group[0].seconds > long):
                 first = [] if alone else list(itertools.islice(run, 2))
-                shared = len(first) == 2 and self.device.type == "cpu"
-                for scored in (map_on_cores if shared else map)(self._score_group, itertools.chain(first, run)):
+                for scored in (map_on_cores if len(first) == 2 and on_cpu else map)(score, itertools.chain(first, run)):
                     yield from scored
         finally:
             self.train(training)
 
+    def _score_group(self, most_seconds: float, pieces: Sequence[Piece]) -> list[tuple[int, Prediction]]:
+        good = np.flatnonzero([not piece.error for piece in pieces])
+        rows: dict[int, dict[str, Any]] = {}
+        for batch in by_length(np.array([piece.seconds for piece in pieces]), good, len(pieces), most_seconds):
+            rows |= zip(batch, halving(self._score_batch, [pieces[place] for place in batch]), strict=True)
+        return [(piece.place, of_piece(piece, rows.get(place, {}), self.task)) for place, piece in enumerate(pieces)]
+
     @torch.no_grad()
-    def _score_group(self, pieces: Sequence[Piece]) -> list[tuple[int, Prediction]]:
-        rows: Iterator[dict[str, Any]] = iter(())
-        if good := [piece for piece in pieces if not piece.error]:
-            batch = as_batch(good, self.featurizers(), self.device)
-            scores, members = self.scores_and_members(batch)
-            votes = {name: dict(zip(self.labels, own.T, strict=True)) for name, own in members.items()}
-            labelled = dict(zip(self.labels, scores.T, strict=True))
-            rows = iter(_rows({"scores": labelled, "members": votes, "items": self.item_scores(batch)}, len(good)))
-        return [(piece.place, of_piece(piece, {} if piece.error else next(rows), self.task)) for piece in pieces]
+    def _score_batch(self, pieces: Sequence[Piece]) -> list[dict[str, Any]]:
+        batch = as_batch(pieces, self.featurizers(), self.device)
+        scores, members = self.scores_and_members(batch)
+        votes = {name: dict(zip(self.labels, own.T, strict=True)) for name, own in members.items()}
+        labelled = dict(zip(self.labels, scores.T, strict=True))
+        return _rows({"scores": labelled, "members": votes, "items": self.item_scores(batch)}, len(pieces))

@@ -1,14 +1,18 @@
 """A linear head's closed-form start: ridge regression, tuned and calibrated on speakers left out of it."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from mejaj.datamodules.distributed import ALONE, Ranks
+
 SAMPLE = 2048
 """Clips that are held and solved for at once. It bounds the memory, whatever the corpus's size."""
 
+_TILE = 256
 _MOST_PASSES = 30
 _TOLERANCE = 0.02
 
@@ -35,6 +39,10 @@ class Rows:
         return torch.cat([(values.T @ self.features).T / self.features.shape[1] ** 0.5, values.sum(0, keepdim=True)])
 
 
+Blocks = Callable[[Ranks], Iterable[Rows]]
+"""Gives this rank's share of the clips, in blocks that are the same on any number of ranks."""
+
+
 def _sample(blocks: Iterable[Rows]) -> tuple[Rows, bool]:
     """The first clips, and whether they are all there are."""
     count, complete = 0, True
@@ -51,14 +59,14 @@ def _sample(blocks: Iterable[Rows]) -> tuple[Rows, bool]:
     return Rows(features[:count], *map(torch.cat, zip(*rest, strict=True))), complete
 
 
-def _kernel(features: Tensor) -> Tensor:
-    """Inner products per feature, plus 1 for the bias. Only the blocks on and above the diagonal are multiplied."""
-    kernel = features.new_empty(len(features), len(features))
-    for start in range(0, len(features), 256):
-        block = features[start : start + 256] @ features[start:].T
-        kernel[start : start + 256, start:] = block
-        kernel[start:, start : start + 256] = block.T
-    return kernel.div_(features.shape[1]).add_(1)
+def _kernel(features: Tensor, ranks: Ranks = ALONE) -> Tensor:
+    """Inner products per feature, plus 1 for the bias. Only the tiles on and above the diagonal are multiplied."""
+    kernel = features.new_zeros(len(features), len(features))
+    sides = [slice(start, start + _TILE) for start in range(0, len(features), _TILE)]
+    for rows, columns in ranks.share(itertools.combinations_with_replacement(sides, 2)):
+        tile = features[rows] @ features[columns].T
+        kernel[rows, columns], kernel[columns, rows] = tile, tile.T
+    return ranks.total(kernel).div_(features.shape[1]).add_(1)
 
 
 def _factor(kernel: Tensor, rows: Rows, penalty: float) -> Tensor:
@@ -115,30 +123,38 @@ def calibrate(outputs: Tensor, loss: Callable[[Tensor], Tensor]) -> tuple[Tensor
     return matrix / spread, bias - centre @ matrix / spread
 
 
-def _refine(
-    solution: Tensor, blocks: Callable[[], Iterable[Rows]], sample: Rows, kernel: Tensor, penalty: float
-) -> Tensor:
+def _refine(solution: Tensor, blocks: Blocks, sample: Rows, kernel: Tensor, penalty: float, ranks: Ranks) -> Tensor:
     """From the sample's solution to that of all clips, by conjugate gradients with the sample as preconditioner.
 
-    A step is one pass over the clips, so time is linear in their number.
+    A step is one pass over the clips, so time is linear in their number, and the ranks divide it.
     """
-    count, energy, residual = 0, solution.new_zeros(()), -penalty * solution
-    for rows in blocks():
+
+    def summed(term: Callable[[Rows], Tensor], size: int) -> Tensor:
+        # In float64, so that the order of the terms, which the number of ranks decides, is lost in the rounding.
+        total = torch.zeros(size, dtype=torch.float64, device="cpu")
+        for rows in blocks(ranks):
+            total += term(rows).flatten().cpu()
+        return ranks.total(total).to(solution.dtype).to(solution.device)
+
+    def misfit(rows: Rows) -> Tensor:
         outputs = rows.predict(solution)
-        count += len(outputs)
-        energy += rows.weights @ outputs.square().sum(1)
-        residual += rows.gather(rows.weights[:, None] * (rows.targets - outputs))
+        sizes = torch.stack([outputs.new_tensor(len(outputs)), rows.weights @ outputs.square().sum(1)])
+        return torch.cat([sizes, rows.gather(rows.weights[:, None] * (rows.targets - outputs)).flatten()])
+
+    def curvature(rows: Rows) -> Tensor:
+        return rows.gather(rows.weights[:, None] * rows.predict(direction))
+
+    sums = summed(misfit, 2 + solution.numel())
+    count, energy, residual = float(sums[0]), sums[1], sums[2:].view_as(solution) - penalty * solution
     factor = _factor(kernel, sample, penalty * len(kernel) / count)
     direction, before = torch.zeros_like(solution), torch.ones_like(solution[0])
     for _ in range(_MOST_PASSES):
         guess = (residual - sample.gather(torch.cholesky_solve(sample.predict(residual), factor))) / penalty
         error = (residual * guess).sum(0)
-        if error.sum() <= _TOLERANCE**2 * energy:
+        if ranks.first((error.sum() <= _TOLERANCE**2 * energy).item):  # Unlike GPUs must not stop apart.
             break
         direction, before = guess + error / before * direction, error.clamp(min=1e-20)
-        product = penalty * direction
-        for rows in blocks():
-            product += rows.gather(rows.weights[:, None] * rows.predict(direction))
+        product = penalty * direction + summed(curvature, solution.numel()).view_as(solution)
         step = error / (direction * product).sum(0).clamp(min=1e-20)
         solution, residual = solution + step * direction, residual - step * product
     return solution
@@ -166,35 +182,39 @@ def _trust(factor: Tensor, sample: Rows, prior: Tensor) -> float:
 
 
 def fit_ridge(
-    blocks: Callable[[], Iterable[Rows]],
+    blocks: Blocks,
     penalties: Sequence[float],
     loss: Callable[[Tensor, Tensor], Tensor],
     prior: Tensor | None = None,
+    ranks: Ranks = ALONE,
 ) -> tuple[Tensor, Tensor]:
-    """The `weight[D, O]` and `bias[O]` of a calibrated ridge regression. `blocks()` gives the clips, shuffled.
+    """The `weight[D, O]` and `bias[O]` of a calibrated ridge regression. `blocks` gives the clips, shuffled.
 
     The penalty and the calibration come from the first `SAMPLE` clips, and the weights from them all. With a `prior`,
     which is another model's weights `[D, O]`, the regression shrinks towards a multiple of it instead of towards zero.
+    The `ranks` divide the kernel, the penalties and the passes over the clips, and each gets the result.
     """
-    sample, complete = _sample(blocks())
-    kernel = _kernel(sample.features)
+    sample, complete = _sample(blocks(ALONE))
+    kernel = _kernel(sample.features, ranks)
     start = sample.features.new_zeros(sample.features.shape[1] + 1, sample.targets.shape[1])
     start = start if prior is None else _scaled_prior(prior, sample)
     rest = _less(sample, _TRUST * start)
 
-    def trial(penalty: float) -> tuple[float, float, Tensor, Tensor]:
-        factor = _factor(kernel, sample, penalty)
-        outputs = held_out(factor, rest)
-        return float(sample.weights @ (outputs - rest.targets).square().sum(1)), penalty, factor, outputs
+    def trial(penalty: float) -> tuple[float, float, Tensor]:
+        outputs = held_out(_factor(kernel, sample, penalty), rest)
+        return float(sample.weights @ (outputs - rest.targets).square().sum(1)), penalty, outputs.cpu()
 
-    _, penalty, factor, outputs = min(map(trial, penalties), key=lambda result: result[0])
+    _, penalty, outputs = min(ranks.joined(list(map(trial, ranks.share(penalties)))), key=lambda result: result[0])
+    factor, outputs = _factor(kernel, sample, penalty), outputs.to(kernel.device)
     if prior is not None:
         start = _trust(factor, sample, start) * start
         rest = _less(sample, start)
         outputs = held_out(factor, rest) + sample.predict(start)
     solution = sample.gather(torch.cholesky_solve(rest.targets, factor))
     if not complete:
-        solution = _refine(solution, lambda: (_less(rows, start) for rows in blocks()), sample, kernel, penalty)
+        solution = _refine(
+            solution, lambda own: (_less(rows, start) for rows in blocks(own)), sample, kernel, penalty, ranks
+        )
     solution += start
     matrix, shift = calibrate(outputs, lambda outputs: loss(outputs, sample.targets))
     return solution[:-1] @ matrix / sample.features.shape[1] ** 0.5, solution[-1] @ matrix + shift

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 
-from mejaj.core.files import new_folder
+from mejaj.core.files import cache_folder, new_folder
 from mejaj.datamodules.files.folders import read_class_folders
 
 RATE = 16_000
@@ -40,7 +41,9 @@ def write_synthetic(folder: Path, speakers: int = 6, takes: int = 4) -> None:
 
 def read_synthetic(folder: Path) -> pd.DataFrame:
     """The synthetic corpus in a folder, where it is first written if the folder does not exist."""
-    if not folder.exists():
-        write_synthetic(folder)
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_folder() / "synthetic.lock"):  # Every rank of a run comes here.
+        if not folder.exists():
+            write_synthetic(folder)
     rows = read_class_folders(folder)
     return rows.assign(speaker=[Path(name).stem.split("_")[0] for name in rows["id"]])

@@ -16,23 +16,23 @@ from mejaj.core.console import progress
 from mejaj.core.errors import AudioError, FeaturizerError, some
 from mejaj.core.escaping import csv_text, terminal_text
 from mejaj.core.files import new_file
-from mejaj.datamodules.batches import by_length, pad
+from mejaj.datamodules.batches import by_length, run_padded
 from mejaj.datamodules.files.decoding import no_signal
 from mejaj.datamodules.listening.recordings import (
     Input,
     Source,
-    batch_seconds,
     default_device,
     expand,
     input_pieces,
     too_short,
 )
 from mejaj.featurizers.base import AudioFeaturizer, shortest_input
+from mejaj.featurizers.ops.devices import batch_seconds, feeders
 from mejaj.featurizers.ops.framing import even_slices
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.ops.threads import map_on_cores
 
-_FILES_AT_ONCE = 16
+_FILES_AT_ONCE, _FILES_ON_A_GPU = 16, 64
 _VALUES_AT_ONCE = 1 << 23
 
 _Block = tuple[list[str], np.ndarray, np.ndarray]
@@ -53,6 +53,7 @@ def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Source]])
     """Each input's features, in order. After a bad input the rest are only decoded, so that one error names all."""
     device, rate, shortest = default_device(), featurizer.sample_rate, shortest_input([featurizer])
     featurizer.to(device).eval()
+    most_seconds, threads = batch_seconds(device), feeders(device)
     faults: list[AudioError] = []
 
     def several(group: Sequence[tuple[str, Source]]) -> list[tuple[str, np.ndarray]]:
@@ -64,24 +65,20 @@ def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Source]])
             except AudioError as error:
                 faults.append(error)
             seconds = np.array([len(held.get(index, ())) / rate for index in range(len(group))])
-            if not faults and (place == len(group) - 1 or seconds.sum() > 2 * batch_seconds(device)):
-                for batch in by_length(seconds, np.array(list(held)), len(group), batch_seconds(device)):
-                    with torch.no_grad():
-                        values, frames = featurizer(*(part.to(device) for part in pad([held.pop(i) for i in batch])))
-                    found |= {
-                        i: row[:, :count]
-                        for i, row, count in zip(batch, values.cpu().numpy(), frames.tolist(), strict=True)
-                    }
+            if not faults and (place == len(group) - 1 or seconds.sum() > 2 * most_seconds):
+                for batch in by_length(seconds, np.array(list(held)), len(group), most_seconds):
+                    outputs = run_padded(lambda _, *padded: featurizer(*padded), list(map(held.pop, batch)), device)
+                    found |= zip(batch, map(Tensor.numpy, outputs), strict=True)
             elif faults:
                 held.clear()
         return [(terminal_text(group[place][0]), found[place]) for place in sorted(found)]
 
     # Few files make small groups, so that no core is left with all the work.
-    most = min(_FILES_AT_ONCE, math.ceil(len(inputs) / (8 * torch.get_num_threads())))
+    most = min(_FILES_AT_ONCE, math.ceil(len(inputs) / (8 * threads))) if device.type == "cpu" else _FILES_ON_A_GPU
     groups = [inputs[part] for part in even_slices(len(inputs), most)]
     with progress("Computing features", len(inputs)) as advance:
         # A lone group runs here, where torch has every core.
-        for results in (map_on_cores if len(groups) > 1 else map)(several, groups):
+        for results in map_on_cores(several, groups, min(threads, len(groups))):
             yield from results
             advance(len(results))
     if faults:

@@ -7,6 +7,7 @@ import xxhash
 from torch import Tensor
 
 from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.featurizers.ops.devices import in_turn
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer, TextEncoder
 
@@ -38,7 +39,12 @@ def transcript(encoder: TextEncoder, waveform: Tensor, device: torch.device) -> 
     transcriber = encoder.transcriber
     store = Store("transcripts", key_of(transcriber.checkpoint.identity, transcriber.language))
     key = xxhash.xxh3_128_hexdigest(waveform.cpu().numpy().tobytes())
-    return store.text(key, lambda: transcriber(waveform.to(device)))
+
+    def transcribe() -> str:
+        with in_turn(device):
+            return transcriber(waveform.to(device))
+
+    return store.text(key, transcribe)
 
 
 def spoken_seconds(text: str) -> float:

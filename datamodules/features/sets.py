@@ -1,9 +1,10 @@
-"""A corpus's input to one featurizer: cached features if it is frozen, waveforms if it is trained."""
+"""A corpus's input to one featurizer: its features if it is frozen, and waveforms if it is trained."""
 
 import importlib.metadata
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,19 +15,20 @@ from mejaj.core.console import progress
 from mejaj.core.digests import code_digests
 from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.plugins import imported
-from mejaj.datamodules.batches import by_length, pad
-from mejaj.datamodules.distributed import in_step, own_first
+from mejaj.datamodules.batches import by_length, run_padded
+from mejaj.datamodules.distributed import gathered, in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.datamodules.files.decoding import decode
-from mejaj.datamodules.listening.recordings import batch_seconds, default_device
+from mejaj.datamodules.listening.recordings import default_device
 from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.featurizers.base import RandomTransform, WaveformTransform, shortest_input
+from mejaj.featurizers.ops.devices import batch_seconds, feeders
 from mejaj.featurizers.ops.memory import Memory
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.ops.threads import map_on_cores
-from mejaj.featurizers.pretrained.frozen import HAS_INT8
+from mejaj.featurizers.pretrained.frozen import arithmetic
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
 _BYTES_IN_MEMORY = 128 << 20
@@ -48,8 +50,12 @@ class FeatureSet:
     Copy 0 is the stretch itself. The copies of `test_augment` come last, and are never trained on.
 
     Cached features are keyed by the clip's samples and the span, the featurizer's settings and weights, the
-    arithmetic of the device, the package's version and, for a copy, its transforms and seed.
+    arithmetic of the device, the package's version and, for a copy, its transforms and seed. For a trainable
+    featurizer the cache holds the waveforms, so that no epoch decodes or augments them again.
     """
+
+    stores_inputs: ClassVar[bool] = True
+    """Whether a trainable featurizer's input costs more to make than to read from disk."""
 
     def __init__(
         self,
@@ -67,15 +73,16 @@ class FeatureSet:
         self.test_copies = [0, *range(1 + len(augment), len(self.chains))]
         self.cached = not featurizer.trainable
         self.key = feature_key(featurizer) if self.cached else input_key(featurizer)
-        arithmetic = (self.device.type, HAS_INT8, importlib.metadata.version("mejaj"))
         roots = [featurizer, *(step for chain in self.chains for step in chain)]
         code = code_digests(type(own) for root in roots for own in root.modules() if isinstance(own, Component))
-        self.store = Store("features", key_of(self.key, arithmetic, *code))
+        made_by = key_of(self.key, arithmetic(self.device), importlib.metadata.version("mejaj"), *code)
+        self.store = Store("features" if self.cached else "audio", made_by)
         self.copy_keys = [
             key_of([step.settings_key() for step in chain], copy, seed) if copy else ""
             for copy, chain in enumerate(self.chains)
         ]
         self.seconds = corpus.stretches.seconds
+        self._stored, self._prepared = self.cached or self.stores_inputs, False
         self._held = Memory(_BYTES_IN_MEMORY)
 
     def _entry(self, part: int, copy: int) -> str:
@@ -93,38 +100,41 @@ class FeatureSet:
                 waveform = torch.from_numpy(excerpt(samples, rate, stretches.spans[part]))
                 yield resample(waveform, rate, self.featurizer.sample_rate)
 
-    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """The padded input of some stretches, for each copy in turn. The audio is decoded once."""
-        clean = pad(list(self._waveforms(parts)))
-        for copy in copies:
-            waveforms, lengths = (tensor.to(self.device) for tensor in clean)
-            for place, step in enumerate(self.chains[copy]):
-                seeds = [int(key_of(self._entry(part, copy), place)[:15], 16) for part in parts]
-                options = {"seeds": seeds} if isinstance(step, RandomTransform) else {}
-                waveforms, lengths = step.to(self.device)(waveforms, lengths, **options)
-            yield waveforms, lengths
+    def _augmented(
+        self, parts: Sequence[int], copy: int, places: Sequence[int], waveforms: Tensor, lengths: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        for number, step in enumerate(self.chains[copy]):
+            seeds = [int(key_of(self._entry(parts[place], copy), number)[:15], 16) for place in places]
+            options = {"seeds": seeds} if isinstance(step, RandomTransform) else {}
+            waveforms, lengths = step.to(self.device)(waveforms, lengths, **options)
+        return waveforms, lengths
 
-    @torch.no_grad()
+    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[list[Tensor]]:
+        """The inputs of some stretches on the host, for each copy in turn. The audio is decoded once."""
+        clean = list(self._waveforms(parts))
+        for copy in copies:
+            yield run_padded(partial(self._augmented, parts, copy), clean, self.device) if copy else clean
+
     def _extract(self, parts: Sequence[int], copies: Iterable[int]) -> None:
         missing = [copy for copy in copies if any(self.store.get(self._entry(part, copy)) is None for part in parts)]
-        self.featurizer.to(self.device)
-        for copy, inputs in zip(missing, self._inputs(parts, missing), strict=True):
-            features, frames = self.featurizer(*inputs)
-            for part, values, count in zip(parts, features.float().cpu().numpy(), frames.tolist(), strict=True):
-                if not np.isfinite(values).all():
+        for copy, found in zip(missing, self._inputs(parts, missing), strict=False):
+            if self.cached:
+                found = run_padded(lambda _, *batch: self.featurizer.to(self.device)(*batch), found, self.device)
+            for part, values in zip(parts, found, strict=True):
+                if not np.isfinite(array := values.float().numpy()).all():
                     name = self.corpus.ids[self.corpus.stretches.rows[part]]
                     raise AudioError(f"{name} gives features that are not finite. Check the recording.")
-                self.store.put(self._entry(part, copy), features=values[:, :count])
+                self.store.put(self._entry(part, copy), features=array)
 
     def _in_batches(self, parts: np.ndarray) -> list[list[int]]:
         """Stretches by the length of their clips' longest, so that a clip's stay together and little is padding."""
         rows, longest = self.corpus.stretches.rows, np.zeros(len(self.corpus))
         np.maximum.at(longest, rows, self.seconds)
-        return list(by_length(longest[rows], np.sort(parts), 256, batch_seconds(self.device)))
+        return list(by_length(longest[rows], np.sort(parts), 256, min(gathered(batch_seconds(self.device)))))
 
     def prepare(self) -> None:
-        """Compute and store the features that the cache lacks. Under DDP the ranks share the work through it."""
-        if not self.cached:
+        """Compute and store what the cache lacks. Under DDP the ranks share the work through it."""
+        if self._prepared or not self._stored:
             return
         distinct = list({self._entry(part, 0): part for part in range(len(self.seconds))}.values())
 
@@ -133,12 +143,16 @@ class FeatureSet:
 
         def extract(parts: list[int]) -> int:
             if missing := list(filter(lacks, parts)):
-                self._extract(missing, self.training_copies)
+                # Rounding depends on the batch, so one that a stopped run left half written is computed whole again.
+                cut_off = missing == parts[-len(missing) :]
+                self._extract(parts if cut_off else missing, self.training_copies)
             return len(parts)
 
-        with progress("Computing features", len(distinct)) as advance:
-            for done in in_step(map_on_cores(extract, own_first(self._in_batches(np.array(distinct))))):
+        batches = own_first(self._in_batches(np.array(distinct)))
+        with progress("Computing features" if self.cached else "Decoding audio", len(distinct)) as advance:
+            for done in in_step(map_on_cores(extract, batches, feeders(self.device))):
                 advance(done)
+        self._prepared = True
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know about the inputs."""
@@ -149,13 +163,12 @@ class FeatureSet:
         entry = self._entry(part, copy)
         if entry in self._held:
             return self._held[entry]
-        if self.cached:
+        if self._stored:
             while (stored := self.store.get(entry)) is None:
                 self._extract([part], [copy])
             values = torch.from_numpy(stored["features"])
         else:
-            inputs, lengths = next(self._inputs([part], [copy]))
-            values = inputs[0, : int(lengths[0])].cpu()
+            values = next(self._inputs([part], [copy]))[0]
         return self._held.keep(entry, values)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from torch import Tensor
 
 from mejaj.core.console import progress
-from mejaj.datamodules.batches import pad
 from mejaj.datamodules.distributed import in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import transcript
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.featurizers.ops.devices import feeders
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.text import TextEncoder
 
@@ -20,6 +20,7 @@ class TextSet(FeatureSet):
     """The tokens of a table's texts or, where the corpus is audio, of its transcripts."""
 
     featurizer: TextEncoder
+    stores_inputs = False
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -36,7 +37,7 @@ class TextSet(FeatureSet):
         return store.text(key, lambda: transcript(self.featurizer, self._waveform(part, copy), self.device))
 
     def _waveform(self, part: int, copy: int) -> Tensor:
-        return next(super()._inputs([part], [copy]))[0][0]
+        return next(super()._inputs([part], [copy]))[0]
 
     @cached_property
     def texts(self) -> list[str]:
@@ -45,16 +46,17 @@ class TextSet(FeatureSet):
             return self.corpus.texts
         parts, texts = own_first(range(len(self.seconds))), {}
         with progress("Transcribing", len(parts)) as advance:
-            for part, text in in_step(map_on_cores(lambda part: (part, self._text(part, 0)), parts)):
+            for part, text in in_step(
+                map_on_cores(lambda part: (part, self._text(part, 0)), parts, feeders(self.device))
+            ):
                 texts[part] = text
                 advance()
         return [texts[part] for part in sorted(texts)]
 
-    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _inputs(self, parts: Sequence[int], copies: Iterable[int]) -> Iterator[list[Tensor]]:
         for copy in copies:
             texts = [self._text(part, copy) if copy else self.texts[part] for part in parts]
-            ids, lengths = pad([self.featurizer.tokenize(text)[0] for text in texts])
-            yield ids.to(self.device), lengths.to(self.device)
+            yield [self.featurizer.tokenize(text)[0] for text in texts]
 
     def prepare(self) -> None:
         if self.texts:

@@ -33,11 +33,6 @@ def default_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
 
 
-def batch_seconds(device: torch.device) -> float:
-    """Seconds of audio to featurize at once: enough to fill a GPU, and little enough to stay in a CPU's cache."""
-    return 30.0 if device.type == "cpu" else 300.0
-
-
 def _pair(item: object) -> tuple[Any, int] | None:
     """Samples and their rate, if an item is those two in either order."""
     if isinstance(item, tuple | list) and len(item) == 2:

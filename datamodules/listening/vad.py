@@ -5,7 +5,8 @@ weights fill a few layers that take seconds at once, and a test holds them equal
 """
 
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -142,8 +143,15 @@ def _odds(waveform: Tensor, loud: np.ndarray) -> Tensor:
     return odds[-len(loud) :]
 
 
-@torch.no_grad()
-@torch.autocast("cpu", enabled=False)
+@contextmanager
+def _plain_cpu() -> Iterator[None]:
+    """In float32 on the CPU, whatever the caller's autocast and default device. Setting a device slows each call."""
+    device = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with device, torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
+
+
+@_plain_cpu()
 def detect(blocks: Iterable[tuple[np.ndarray, int]]) -> Activity:
     """Find the speech in mono samples, which come with their rate, `SECONDS_AT_ONCE` at a time."""
     odds, envelope = [np.zeros(0, np.float16)], [np.zeros(0, np.float32)]

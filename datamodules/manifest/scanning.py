@@ -13,6 +13,7 @@ import xxhash
 
 from mejaj.core.console import progress
 from mejaj.core.errors import AudioError
+from mejaj.datamodules.distributed import own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.decoding import Clip, decode
@@ -44,7 +45,10 @@ def _file_digest(path: str) -> str:
 
 
 def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
-    """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again."""
+    """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again.
+
+    Under DDP the ranks share the work through the cache. None waits for another, so one may also call this alone.
+    """
     store = Store("scans", key_of(importlib.metadata.version("mejaj"), detector_digest()))
     file_digest = cache(_file_digest)
 
@@ -70,12 +74,12 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
         except AudioError as error:
             return AudioError(str(error))  # Without the traceback, which holds the decoded samples.
 
-    results: list[Scan | AudioError] = []
+    order, results = own_first(range(len(clips))), {}
     with progress("Checking audio", len(clips)) as advance:
-        for result in map_on_cores(attempt, clips):
-            results.append(result)
+        for row, result in zip(order, map_on_cores(attempt, (clips[row] for row in order)), strict=True):
+            results[row] = result
             advance()
-    return results
+    return [results[row] for row in range(len(clips))]
 
 
 def scan_text(text: str | None, name: str) -> Scan:

@@ -17,6 +17,7 @@ from mejaj.datamodules.loaders import Loader
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data, read_unlabelled
 from mejaj.datamodules.music.songs import as_songs, song_digests
+from mejaj.featurizers.ops.devices import in_turn
 from mejaj.featurizers.papers.autoencoder import FRAMES, ROWS
 from mejaj.featurizers.papers.vae import VAEEncoder
 
@@ -41,8 +42,10 @@ class CodeSet(FeatureSet):
     def _extract(self, rows: Sequence[int], copies: Iterable[int]) -> None:
         for place in copies:
             for row in rows:
-                codes = self.featurizer.to(self.device).codes(self.grams.get(row, place).to(self.device))
-                self.store.put(self._entry(row, place), features=codes.cpu().numpy())
+                grams = self.grams.get(row, place)
+                with in_turn(self.device):
+                    codes = self.featurizer.to(self.device).codes(grams.to(self.device)).cpu()
+                self.store.put(self._entry(row, place), features=codes.numpy())
 
     def prepare(self) -> None:
         self.grams.prepare()

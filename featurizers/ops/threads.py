@@ -16,22 +16,22 @@ def _use_one_core() -> None:
     torch.set_num_threads(1)
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order, on as many threads as torch may use, each of which keeps torch to one core.
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], threads: int = 0) -> Iterator[Result]:
+    """`map`, in order, on `threads` or as many as torch may use, each of which keeps torch to one core.
 
     Short clips run faster side by side than split among cores, and a result is then the same to the last bit whatever
     the number of cores. Only a few items are started ahead of the reader, so memory stays bounded.
     """
     cores = torch.get_num_threads()
-    if cores == 1:
+    if (threads := threads or cores) == 1:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(cores, initializer=_use_one_core)
+    pool = ThreadPoolExecutor(threads, initializer=_use_one_core)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * cores:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

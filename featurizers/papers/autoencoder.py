@@ -81,11 +81,12 @@ class GramAutoencoder(nn.Module):
     def fit_scaler(self, batches: Iterable[Tensor]) -> None:
         """Measure each coefficient's mean and standard deviation."""
         sums = [
-            (len(grams), grams.mean(2).double().sum(0), grams.square().mean(2).double().sum(0)) for grams in batches
+            (len(grams), grams.mean(2).cpu().double().sum(0), grams.square().mean(2).cpu().double().sum(0))
+            for grams in batches
         ]
         count, total, squares = map(sum, zip(*sums, strict=True))
-        self.centre[:, 0] = total / count
-        self.deviation[:, 0] = torch.as_tensor(squares / count - (total / count) ** 2).clamp(min=1e-4).sqrt()
+        self.centre[:, 0] = torch.as_tensor(total / count).float()
+        self.deviation[:, 0] = torch.as_tensor(squares / count - (total / count) ** 2).clamp(min=1e-4).sqrt().float()
 
     def _scale(self) -> Tensor:
         """Halfway between one scale for all, which the loudest coefficients would rule, and one for each."""

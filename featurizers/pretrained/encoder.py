@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import torch
@@ -13,7 +14,7 @@ from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.ops.tracing import at_most, ceil_div, is_traced, on_host
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
-from mejaj.featurizers.pretrained.frozen import use_int8
+from mejaj.featurizers.pretrained.frozen import HALF_DEVICES, use_int8
 from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
 from mejaj.featurizers.transforms.conditioning import NormalizeVolume, TrimSilence
 
@@ -49,7 +50,8 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         self.identify(network, checkpoint, digest)
         self.network = network.float().eval()
         self.open_layers(stages, tune, lora_rank, layer_decay)
-        if precision == "int8" and tune == "none":
+        self.rounds = precision == "int8" and tune == "none"
+        if self.rounds:
             use_int8(network)
         self.pooling = pooling
         self.trim = None if trim_db is None else TrimSilence(sample_rate=SAMPLE_RATE, top_db=trim_db)
@@ -99,14 +101,28 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         return windows
 
     def _encoded(self, windows: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        """Their frames `[B, C, frames]` or their moments `[B, 2, C, windows]`, and the frames in each window."""
-        waveforms, lengths, reached = windows
-        taps, frames = self.encode(waveforms.flatten(0, 1), lengths.flatten())
+        """Their frames `[B, C, frames]` or their moments `[B, 2, C, windows]`, and the frames in each window.
+
+        Float16 ends at 65,504, which some checkpoints' activations pass. Such windows are encoded again in float32.
+        """
+        waveforms = windows[0]
+        plain = waveforms.dtype == torch.float32 and not waveforms.requires_grad and not is_traced()
+        if self.rounds and plain and waveforms.device.type in HALF_DEVICES:
+            values, frames = self._read(*windows, torch.autocast(waveforms.device.type, torch.float16))
+            if values.isfinite().all():
+                return values, frames
+        return self._read(*windows, nullcontext())
+
+    def _read(
+        self, waveforms: Tensor, lengths: Tensor, reached: Tensor, precision: AbstractContextManager[object]
+    ) -> tuple[Tensor, Tensor]:
+        with precision:
+            taps, frames = self.encode(waveforms.flatten(0, 1), lengths.flatten())
         frames = frames * reached.flatten()
         if self.pooling == "none":
-            values = torch.cat(taps, -1).unflatten(0, reached.shape).flatten(1, 2).mT
+            values = torch.cat(taps, -1).to(waveforms.dtype).unflatten(0, reached.shape).flatten(1, 2).mT
         else:
-            values = _moments(taps, frames).unflatten(0, reached.shape).movedim(1, -1)
+            values = _moments(taps, frames, waveforms.dtype).unflatten(0, reached.shape).movedim(1, -1)
         return values, frames.unflatten(0, reached.shape)
 
     def _pooled(self, windows: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
@@ -123,12 +139,12 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         return torch.cat([mean, (variance + 1e-12).sqrt()], 1), torch.ones_like(total)
 
 
-def _moments(taps: Sequence[Tensor], frames: Tensor) -> Tensor:
+def _moments(taps: Sequence[Tensor], frames: Tensor, dtype: torch.dtype) -> Tensor:
     """The means above the variances over each clip's frames, `[B, 2, width]`, as two matrix products for each tap."""
     shares = zero_padding((1 / frames.clamp(min=1))[:, None, None].expand(-1, 1, taps[0].shape[1]), frames)
-    shares = shares.to(taps[0].dtype)
+    shares = shares.to(dtype)
     moments = []
     for tap in taps:
-        mean = shares.bmm(tap)
+        mean = shares.bmm(tap.to(dtype))
         moments.append(torch.cat([mean, shares.bmm((tap - mean).square())], 1))
     return torch.cat(moments, -1)

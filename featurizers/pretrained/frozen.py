@@ -1,4 +1,4 @@
-"""Frozen pretrained weights: loading them, checking them, and running them in int8."""
+"""Frozen pretrained weights: loading them, checking them, and running them in int8 or float16."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +13,15 @@ from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.tracing import on_host
 
 HAS_INT8 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+HALF_DEVICES = ("cuda",)
+"""Where a frozen speech encoder multiplies in float16, as it does in int8 on an x86 CPU."""
+
+
+def arithmetic(device: torch.device) -> list[str]:
+    """What decides how a device rounds a featurizer's output, for the key of a cache."""
+    if device.type in HALF_DEVICES:
+        return [device.type, "float16", torch.backends.cuda.matmul.fp32_precision]
+    return [device.type, "int8" if HAS_INT8 and device.type == "cpu" else "float32"]
 
 
 def digest_of(tensors: Mapping[str, Tensor]) -> str:

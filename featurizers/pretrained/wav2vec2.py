@@ -91,7 +91,7 @@ class Wav2Vec2Encoder(SpeechEncoder):
         for layer in self.network.feature_extractor.conv_layers:
             frames = (frames - layer.conv.kernel_size[0]) // layer.conv.stride[0] + 1
             if isinstance(norm := getattr(layer, "layer_norm", None), nn.GroupNorm):
-                states = layer.conv(states)
+                states = layer.conv(states).to(waveforms.dtype)  # Its squares are past float16's range.
                 states = states - masked_mean(states, frames)
                 gain = norm.weight[:, None] * (masked_mean(states.square(), frames) + norm.eps).rsqrt()
                 states = layer.activation(torch.addcmul(norm.bias[:, None], states, gain))

@@ -14,6 +14,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.base import full_precision
 from mejaj.featurizers.ops.masking import valid, zero_padding
 from mejaj.featurizers.ops.tracing import at_least, is_traced, on_host
 from mejaj.featurizers.options import checked_layers
@@ -117,7 +118,8 @@ class WhisperEncoder(SpeechEncoder):
         pooling: The statistics over time that make one vector for a clip; `none` keeps the frames.
         trim_db: Cut leading and trailing audio this far below the loudest moment; `None` keeps it.
         rms: Scale each clip to this level, so that volume does not matter; `None` keeps it.
-        precision: `int8` is twice as fast on an x86 CPU. Other devices, gradients and `tune` always use `float32`.
+        precision: `int8` is twice as fast on an x86 CPU, and means float16 on a CUDA GPU. Other devices, gradients
+            and `tune` always use `float32`.
         tune: Train low-rank adapters on the linear layers (`lora`) or the layers themselves (`full`).
         lora_rank: The adapters' rank.
         layer_decay: With `tune`, each layer learns this many times as fast as the one above it.
@@ -171,7 +173,8 @@ class WhisperEncoder(SpeechEncoder):
 
     def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""
-        power, _ = self.mel.compute(waveforms, lengths)
+        with full_precision(waveforms):
+            power, _ = self.mel.compute(waveforms, lengths)
         frames = (lengths // HOP).clamp(min=1)
         power = zero_padding(power.narrow(2, 0, at_least(waveforms.shape[1] // HOP, 1)), frames)
         floor = (power.amax((1, 2), keepdim=True) * 1e-8).clamp(min=1e-10)

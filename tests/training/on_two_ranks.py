@@ -4,8 +4,10 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import lightning
 import torch
@@ -16,7 +18,7 @@ from mejaj.datamodules import distributed as ranks
 from mejaj.datamodules.features import sets as features
 from mejaj.datamodules.loaders import make_loader
 from mejaj.featurizers import MFCC
-from mejaj.zoo import Classifier, Model
+from mejaj.zoo import Classifier, Model, ridge
 
 SPEAKER = r"^(s\d)_"
 
@@ -44,10 +46,29 @@ def stock_trainer(clips, **devices):
     return {"gradients": seen.steps, "test": trainer.test(module, data, verbose=False)[0], "rows": rows}
 
 
+def ridge_starts(clips):
+    """Heads that are solved in several tiles and passes, for a frozen and a trainable featurizer, and the work done."""
+    work, heads = Counter(), []
+
+    def counted(owner, name):
+        function = getattr(owner, name)
+        return patch.object(owner, name, lambda *given: (work.update([name]), function(*given))[1])
+
+    with patch.multiple(ridge, SAMPLE=20, _TILE=8), counted(ridge, "held_out"), counted(ridge.Rows, "predict"):
+        for trainable in (False, True):
+            mfcc = MFCC(sample_rate=16_000, n_mfcc=12, trainable=trainable)
+            data = CorpusDataModule(clips, mfcc, speaker=SPEAKER, batch_size=5, validation=None)
+            data.setup("fit")
+            module = Classifier(Model(data.task, mfcc))
+            module.start(data.train_dataloader())
+            heads.append(module.model.network.weight.tolist())
+    return {"heads": heads, "work": work}
+
+
 def main(clips, folder):
     node = int(os.environ["RANK"])
     os.environ["MEJAJ_CACHE"] = str(folder / f"cache{node}")
-    results = stock_trainer(clips, devices=1, num_nodes=2, strategy="ddp")
+    results = stock_trainer(clips, devices=1, num_nodes=2, strategy="ddp") | ridge_starts(clips)
 
     # The second node's cache takes longer to build than the first waits at any one meeting.
     ranks.TIMEOUT = timedelta(seconds=8)

@@ -60,6 +60,15 @@ def test_two_ranks_have_one_ranks_gradients_class_balance_and_test_scores(two_no
 
 
 @on_cpus
+def test_two_ranks_divide_the_ridge_regression_and_find_one_ranks_solution(two_nodes, clips):
+    alone = runpy.run_path(str(SCRIPT))["ridge_starts"](clips)
+    first, second = two_nodes[1]
+    assert first["heads"] == second["heads"]
+    np.testing.assert_allclose(first["heads"], alone["heads"], atol=1e-4)
+    assert all(0 < own["work"][name] < 0.7 * count for own in (first, second) for name, count in alone["work"].items())
+
+
+@on_cpus
 def test_nodes_that_share_no_disk_train_a_vote_though_one_cache_outlasts_the_timeout(two_nodes):
     folder, (first, second) = two_nodes
     assert first["metrics"] == second["metrics"] and first["scores"] == second["scores"]

@@ -36,7 +36,7 @@ def test_more_clips_than_the_sample_still_give_the_exact_solution(monkeypatch, s
     monkeypatch.setattr(ridge, "calibrate", lambda *_: (torch.eye(2), torch.zeros(2)))
     rows = problem(0, count=330, width=width)
     blocks = [ridge.Rows(*parts) for parts in zip(*(part.split(25) for part in vars(rows).values()), strict=True)]
-    weight, bias = ridge.fit_ridge(lambda: blocks, [1.0], None)
+    weight, bias = ridge.fit_ridge(lambda ranks: blocks, [1.0], None)
     expected = reference(rows, slice(None), slice(None), 1.0)
     assert (rows.features @ weight + bias - expected).norm() < tolerance * expected.norm()
 

@@ -14,7 +14,7 @@ from torchmetrics import classification
 from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
-from mejaj.datamodules.distributed import from_first, world_size
+from mejaj.datamodules.distributed import ALONE, Ranks, from_first, world_size
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.datamodules.loaders import Loader
 from mejaj.zoo.predictions import Prediction
@@ -96,9 +96,10 @@ class ZooModule(lightning.LightningModule):
         own = {key: value for key, value in self.hparams.items() if key not in ("model", "members") and key[0] != "_"}
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = own | self.arguments()
 
-    def on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """All ranks' batches on this module's device, in the same order every time."""
-        return (batch.to(self.device) for batch in (batches.whole() if isinstance(batches, Loader) else batches))
+    def on_device(self, batches: Iterable[Batch], ranks: Ranks = ALONE) -> Iterator[Batch]:
+        """Undivided batches on this module's device, in the same order every time: all, or this rank's share."""
+        own = batches.whole(ranks) if isinstance(batches, Loader) else ranks.share(batches)
+        return (batch.to(self.device) for batch in own)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":

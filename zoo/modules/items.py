@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import DataError, ModelError, some
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.datamodules.ratings.questionnaire import is_item_label, item_label
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
@@ -47,9 +48,9 @@ class ItemClassifier(MultiLabelClassifier):
             )
         return torch.as_tensor(np.stack([batch.columns[name] for name in names], 1), device=self.device)
 
-    def on_device(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def on_device(self, batches: Iterable[Batch], ranks: Ranks = ALONE) -> Iterator[Batch]:
         """With the items as targets. A closed form cannot skip a missing answer, so it is undecided there."""
-        for batch in super().on_device(batches):
+        for batch in super().on_device(batches, ranks):
             yield replace(batch, targets=self.item_targets(batch).nan_to_num(0.5))
 
     def start(self, batches: Iterable[Batch]) -> None:

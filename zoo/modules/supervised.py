@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -12,7 +13,9 @@ from mejaj.core.errors import ModelError
 from mejaj.core.plugins import imported
 from mejaj.core.task import TaskKind
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.datamodules.features.inputs import feature_key
+from mejaj.datamodules.loaders import Loader
 from mejaj.featurizers.ops.masking import valid
 from mejaj.featurizers.pretrained.tuning import by_rate
 from mejaj.zoo.model import Model
@@ -138,36 +141,41 @@ class Supervised(ZooModule):
 
     @torch.no_grad()
     def start(self, batches: Iterable[Batch]) -> None:
-        model, training, seen = self.model, self.model.training, []
-        head = self.ridge_head()
+        model, training, head = self.model, self.model.training, self.ridge_head()
+        # A loader that is not ours may hold other clips on each rank, so its batches cannot be shared out.
+        ranks = Ranks.all() if isinstance(batches, Loader) else ALONE
         # A trainable featurizer's output is not cached, and the ridge regression reads it several times.
-        kept: list[Batch] | None = [] if head and model.featurizer.trainable else None
+        kept: list[Batch] = []
+        seen: list[Tensor] = []
 
         def frames() -> Iterator[Tensor]:
-            for batch in self.on_device(batches):
-                seen.append(labelled(batch))
+            for batch in self.on_device(batches, ranks):
+                seen.append(labelled(batch).cpu())
                 features, counts = model.features(batch)
-                if head and kept is not None:
+                if head and model.featurizer.trainable:
                     pooled = head.pool(features, counts)[..., None], torch.ones_like(counts)
-                    kept.append(replace(batch, inputs={feature_key(model.featurizer): pooled}))
+                    kept.append(replace(batch, inputs={"pooled": pooled}).to(torch.device("cpu")))
                 yield features[..., 0] if features.shape[-1] == 1 else features.mT[valid(counts, features.shape[-1])]
 
         if model.started:
-            seen = [labelled(batch) for batch in self.on_device(batches)]
+            seen = [labelled(batch).cpu() for batch in self.on_device(batches, ranks)]
         else:
-            model.eval().scaler.fit(frames())
+            model.eval().scaler.fit(frames(), ranks)
             model.train(training)
-            if self.kind == "regression":
-                model.target_scaler.fit(seen)
-        self.frequencies.copy_(self.encode(torch.cat(seen)).mean(0))
+        seen, kept = ranks.joined(seen), ranks.joined(kept)
+        for batch in kept:  # A trainable featurizer's key differs from process to process.
+            batch.inputs = {feature_key(model.featurizer): batch.inputs["pooled"]}
+        if self.kind == "regression" and not model.started:
+            model.target_scaler.fit(seen)
+        self.frequencies.copy_(self.encode(torch.cat(seen).to(self.device)).mean(0))
         if head and not model.started:
             prior = None if self.prior is None else self.prior.to(self.device) * model.scaler.scale[:, None]
-            head.assign(*fit_ridge(lambda: self._rows(kept or batches, head), head.penalties, self.loss, prior))
+            head.assign(*fit_ridge(partial(self._rows, kept or batches, head), head.penalties, self.loss, prior, ranks))
         model.network.before_training()
         model.started.fill_(True)
 
-    def _rows(self, batches: Iterable[Batch], head: LinearHead) -> Iterator[Rows]:
-        for batch in self.on_device(batches):
+    def _rows(self, batches: Iterable[Batch], head: LinearHead, ranks: Ranks) -> Iterator[Rows]:
+        for batch in self.on_device(batches, ranks):
             encoded = self.encode(labelled(batch))
             units = torch.zeros(len(batch), device=self.device) if batch.units is None else batch.units
             yield Rows(head.pool(*self.model.scaled(batch)), encoded, self.clip_weights(encoded), units)

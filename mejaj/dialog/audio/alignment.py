@@ -12,7 +12,7 @@ def token_starts(attention: Tensor) -> np.ndarray:
     weights = attention / attention.sum(-1, keepdim=True).clamp(min=1e-12)
     spread, mean = torch.std_mean(weights, 1, correction=0, keepdim=True)
     padded = nn.functional.pad((weights - mean) / spread.clamp(min=1e-12), (_MEDIAN // 2, _MEDIAN // 2), "replicate")
-    return cheapest_path(-padded.unfold(-1, _MEDIAN, 1).median(-1).values.mean(0).double().cpu().numpy())
+    return cheapest_path(-padded.unfold(-1, _MEDIAN, 1).median(-1).values.mean(0).cpu().double().numpy())
 
 
 def cheapest_path(cost: np.ndarray) -> np.ndarray:

@@ -13,12 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mejaj.datamodules.listening.recordings import default_device
 from mejaj.dialog.audio.activity import Region
 from mejaj.dialog.audio.channels import FRAME, HOP, Channel
 from mejaj.dialog.audio.detectors import Detector, load_detector
 from mejaj.dialog.cache import Memo
 from mejaj.dialog.records import Span
 from mejaj.dialog.settings import Laughter
+from mejaj.featurizers.ops.devices import workers
 from mejaj.featurizers.ops.threads import map_on_cores
 
 _CAPTION_THRESHOLD = 0.03
@@ -98,7 +100,9 @@ class LaughFinder:
         if missing:
             detect = self.detector
             found = map_on_cores(
-                lambda batch: detect(torch.stack([_waveform(channel, heard) for heard in batch])), missing
+                lambda batch: detect(torch.stack([_waveform(channel, heard) for heard in batch])),
+                missing,
+                workers(default_device()),
             )
             for batch, values in zip(missing, found, strict=True):
                 self._memo.put((channel.digest, batch), values)

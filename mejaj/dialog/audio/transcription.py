@@ -17,6 +17,7 @@ from mejaj.dialog.audio.packing import Window, pack
 from mejaj.dialog.cache import Memo
 from mejaj.dialog.records import Word
 from mejaj.dialog.settings import Transcription
+from mejaj.featurizers.ops.devices import workers
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.decoder import Memory
@@ -88,7 +89,9 @@ class WordTimer:
 
     def _hear(self, windows: Sequence[Window]) -> list[Memory]:
         whisper = self.whisper
-        return list(map_on_cores(lambda window: whisper.hear(window.waveform()[None]), windows))
+        return list(
+            map_on_cores(lambda window: whisper.hear(window.waveform()[None]), windows, workers(default_device()))
+        )
 
     def _words(self, windows: Sequence[Window], heard: list[Memory], languages: Sequence[str]) -> list[list[Word]]:
         """Each window's words. One whose text was cut off is heard again in halves."""

@@ -14,6 +14,7 @@ from mejaj.dialog.cache import Memo
 from mejaj.dialog.pretrained import load_pretrained
 from mejaj.dialog.records import EMOTIONS, SENTIMENTS
 from mejaj.dialog.settings import Baseline
+from mejaj.featurizers.ops.devices import workers
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import use_int8
@@ -101,7 +102,7 @@ class TextClassifier:
             ).logits.tolist()
 
         with progress("Classifying text", len(inputs)) as advance:
-            for batch, rows in zip(batches, map_on_cores(run, batches), strict=True):
+            for batch, rows in zip(batches, map_on_cores(run, batches, workers(network.device)), strict=True):
                 for question, row in zip(batch, rows, strict=True):
                     self._memo.put(question, row)
                 advance(len(batch))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from mejaj.datamodules import FeatureSet, load_corpus
+from mejaj.datamodules import FeatureSet, distributed, load_corpus
 from mejaj.datamodules.batches import LengthSampler
 from mejaj.datamodules.features import sets as features
 from mejaj.datamodules.loaders import make_loader
@@ -69,3 +69,13 @@ def test_batches_by_length_hold_each_clip_once_with_little_padding(seed):
         assert len(batches) == len(sampler)
         assert sorted(item for batch in batches for item in batch) == list(range(500))
         assert sum(len(batch) * seconds[batch].max() for batch in batches) < 1.5 * seconds.sum()
+
+
+def test_each_rank_checks_its_own_share_of_the_audio_first(clips, decoded, monkeypatch):
+    monkeypatch.setattr(distributed, "rank", lambda: 1)
+    monkeypatch.setattr(distributed, "world_size", lambda: 2)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    corpus = load_corpus(clips)
+    assert decoded[:27] == corpus.clips[1::2] and len(decoded) == 54
+    monkeypatch.setattr(distributed, "rank", lambda: 0)
+    assert load_corpus(clips).scans == corpus.scans and len(decoded) == 54

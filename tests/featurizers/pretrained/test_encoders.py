@@ -7,6 +7,8 @@ from transformers import AutoModel, WhisperFeatureExtractor, WhisperModel
 
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers import TrimSilence, Wav2Vec2Encoder, WhisperEncoder
+from mejaj.featurizers.pretrained import encoder as encoders
+from mejaj.featurizers.pretrained import frozen
 
 RAW = {"pooling": "none", "trim_db": None, "rms": None, "precision": "float32"}
 
@@ -98,3 +100,29 @@ def test_trimming_keeps_the_sound_and_a_margin():
     trimmed, lengths = TrimSilence(sample_rate=16_000)(clip)
     assert 4000 + 1600 <= lengths.item() <= 4000 + 2400
     assert trimmed.square().sum() > 0.9999 * clip.square().sum()
+
+
+@pytest.mark.parametrize("kind", [WhisperEncoder, Wav2Vec2Encoder])
+@pytest.mark.parametrize("gain", [1, 3000, 1e7])
+def test_float16_gives_float32s_features_even_where_it_would_overflow(kind, gain, request, monkeypatch):
+    """A gain of 3000 overflows only the squares of activations, and the largest the activations themselves."""
+    monkeypatch.setattr(frozen, "HAS_INT8", False)
+    name = "whisper" if kind is WhisperEncoder else "wav2vec2"
+    encoder, clips = kind(checkpoint=request.getfixturevalue(f"tiny_{name}"), layers=[1]), noise(2, 8000)
+    network = encoder.network
+    (network.blocks[0].contract if name == "whisper" else network.feature_extractor.conv_layers[0].conv).weight *= gain
+    expected, types = encoder(clips)[0], []
+    layer = next(part for part in network.modules() if isinstance(part, frozen.Int8Linear))
+    layer.register_forward_hook(lambda _, inputs, output: types.append(output.dtype))
+    monkeypatch.setattr(encoders, "HALF_DEVICES", ("cpu",))
+    ours = encoder(clips)[0]
+    assert ours.dtype == torch.float32 and (ours - expected).norm() < 5e-3 * expected.norm()
+    assert set(types) == {torch.float16} | ({torch.float32} if gain == 1e7 else set())
+
+
+def test_cached_features_are_told_apart_by_their_arithmetic(monkeypatch):
+    found = [frozen.arithmetic(torch.device(name)) for name in ("cpu", "cuda", "mps")]
+    monkeypatch.setattr(frozen, "HAS_INT8", not frozen.HAS_INT8)
+    monkeypatch.setattr(frozen, "HALF_DEVICES", ())
+    found += [frozen.arithmetic(torch.device(name)) for name in ("cpu", "cuda")]
+    assert len(set(map(tuple, found))) == 5
