@@ -1,8 +1,8 @@
 """The two contracts on waveforms: featurizers and transforms."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,9 @@ class AudioModule(Component, nn.Module):
     It checks shapes and types but never values, which would make the host wait for a GPU. The padding may hold
     anything. Half-precision input is computed in float32, under autocast too; float64 stays float64.
     """
+
+    needs_float64: ClassVar[bool] = False
+    """Apple's MPS has none, so there such a module, with any that it is a part of, stays and computes on the CPU."""
 
     def __init__(self, sample_rate: int) -> None:
         super().__init__()
@@ -38,7 +41,21 @@ class AudioModule(Component, nn.Module):
     def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Apply the module. Without `lengths`, every clip fills its row."""
         with full_precision(waveforms):
-            return self.compute(*self._checked(waveforms, lengths))
+            return self._where_possible(self.compute, *self._checked(waveforms, lengths))
+
+    def _avoids_mps(self) -> bool:
+        return any(getattr(part, "needs_float64", False) for part in self.modules())
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        return self if self._avoids_mps() and fn(torch.zeros(0)).is_mps else super()._apply(fn, recurse)
+
+    def _where_possible(
+        self, work: Callable[..., tuple[Tensor, Tensor]], waveforms: Tensor, lengths: Tensor, *others: object
+    ) -> tuple[Tensor, Tensor]:
+        if not (waveforms.is_mps and self._avoids_mps()):
+            return work(waveforms, lengths, *others)
+        values, counts = work(waveforms.cpu(), lengths.cpu(), *others)
+        return values.to(waveforms.device), counts.to(waveforms.device)
 
     def _checked(self, waveforms: Tensor, lengths: Tensor | None) -> tuple[Tensor, Tensor]:
         name = type(self).__name__
@@ -120,7 +137,7 @@ class RandomTransform(WaveformTransform):
                 seeds = torch.randint(2**62, (len(waveforms),), device="cpu").tolist()
             if len(seeds) != len(waveforms):
                 raise FeaturizerError(f"Give one seed for each of the {len(waveforms)} clips, not {len(seeds)}.")
-            return self.draw(waveforms, lengths, seeds)
+            return self._where_possible(self.draw, waveforms, lengths, seeds)
 
     def draw(self, waveforms: Tensor, lengths: Tensor, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The transform's own work on checked input."""

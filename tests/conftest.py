@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 import soundfile
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from mejaj.cli import main
 from mejaj.datamodules.corpora.synthetic import synthetic_clip, write_synthetic
@@ -241,3 +243,25 @@ def reading_faults():
         return found
 
     return faults
+
+
+class LikeMPS(TorchDispatchMode):
+    """Makes the meta device stand in for MPS: it refuses float64, and a tensor can be copied from it."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        if function is torch.ops.aten._to_copy.default and arguments[0].is_meta and str(options.get("device")) == "cpu":
+            return torch.ones(arguments[0].shape, dtype=options.get("dtype", arguments[0].dtype))
+        result = function(*arguments, **options or {})
+        tensors = [part for part in tree_leaves([result, arguments]) if isinstance(part, torch.Tensor)]
+        if any(part.dtype == torch.float64 for part in tensors) and any(part.is_meta for part in tensors):
+            raise TypeError(f"MPS has no float64, in {function}")
+        return result
+
+
+@pytest.fixture
+def mps(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda tensor: tensor.is_meta), raising=False)
+    with LikeMPS():
+        with pytest.raises(TypeError, match="no float64"):
+            torch.zeros(1, device="meta").double()
+        yield "meta"

@@ -48,6 +48,8 @@ def _whole_clip_magnitudes(waveforms: Tensor, lengths: Tensor) -> Tensor:
 class _WholeClipCepstrum(AudioFeaturizer):
     """Eq. 15 to 18: one magnitude spectrum, librosa's mel filters, a logarithm and an unnormalised DCT-II."""
 
+    needs_float64 = True
+
     edges: Tensor
     dct: Tensor
 

@@ -147,6 +147,8 @@ class IS09Functionals(AudioFeaturizer):
     is `[B, 384, 1]` in openSMILE's order. `IS09Descriptors` describes the options.
     """
 
+    needs_float64 = True
+
     def __init__(
         self,
         *,

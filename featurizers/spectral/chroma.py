@@ -39,6 +39,8 @@ class Candidates(NamedTuple):
 class ChromaFilters(nn.Module):
     """Chooses each clip's 12 pitch-class filters by the commonest deviation of its peaks from A440, to one cent."""
 
+    needs_float64 = True
+
     filters: Tensor
 
     def __init__(self, sample_rate: int, n_fft: int) -> None:

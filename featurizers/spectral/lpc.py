@@ -97,6 +97,8 @@ class LPC(AudioFeaturizer):
             the coefficients of pure tones and of band-limited audio.
     """
 
+    needs_float64 = True
+
     edges: Tensor
     from_end: Tensor
     impulses: Tensor

@@ -52,6 +52,8 @@ class Loudness(WaveformTransform):
         lufs: The loudness to reach.
     """
 
+    needs_float64 = True
+
     response: Tensor
 
     def __init__(self, *, sample_rate: PositiveInt, lufs: float = -23.0) -> None:

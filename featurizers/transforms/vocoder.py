@@ -176,6 +176,8 @@ class TimeStretch(RandomTransform):
         n_fft: The frame's length in samples.
     """
 
+    needs_float64 = True
+
     window: Tensor
 
     def __init__(
@@ -203,6 +205,8 @@ class PitchShift(RandomTransform):
         semitones: The range of the shift, drawn uniformly, or one fixed shift, from -24 to 24.
         n_fft: The frame's length in samples.
     """
+
+    needs_float64 = True
 
     window: Tensor
 

@@ -242,3 +242,9 @@ def test_wrong_shapes_and_types_are_named(module):
     for arguments, message in mistakes:
         with pytest.raises(FeaturizerError, match=message):
             module(*arguments)
+
+
+def test_it_takes_and_gives_tensors_on_mps_which_has_no_float64(module, clips, batch, request):
+    moved, inputs = copy.deepcopy(module), batch(clips[:1])
+    mps = request.getfixturevalue("mps")
+    assert all(part.is_mps for part in run(moved.to(mps), *(part.to(mps) for part in inputs)))
