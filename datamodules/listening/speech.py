@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,6 +32,9 @@ _EDGE = 10 ** (-20 / 20)
 _OUTWARDS, _INWARDS = 5, 10
 _LASTING = STEPS + 2
 _DIP = 5
+
+# Choosing how to hear a corpus goes over its clips several times.
+_found: WeakKeyDictionary[Activity, list[Span]] = WeakKeyDictionary()
 
 
 def _runs(active: np.ndarray) -> list[np.ndarray]:
@@ -79,6 +83,12 @@ def _span(run: np.ndarray, activity: Activity) -> Span:
 
 def find_speech(activity: Activity) -> list[Span]:
     """Each utterance that is long enough to score. Gaps that are shorter than a pause are a part of it."""
+    if activity not in _found:
+        _found[activity] = _utterances(activity)
+    return list(_found[activity])
+
+
+def _utterances(activity: Activity) -> list[Span]:
     runs = [run for run in _runs(activity.odds > _POSSIBLE) if len(run) * FRAME >= SHORTEST_SPEECH]
     confidences = [_confidence(run, activity) for run in runs]
     enough = _LIKELY if max(confidences, default=0) >= _SURE else _SURE

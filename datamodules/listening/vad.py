@@ -105,7 +105,7 @@ def silero() -> Silero:
     return Silero()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Activity:
     """A recording of `seconds`, with the log `odds` of speech in each frame.
 
@@ -124,7 +124,8 @@ class Activity:
 
 def steady(levels: np.ndarray) -> np.ndarray:
     """Levels without the clicks among them: the median of each five frames."""
-    return np.median(np.lib.stride_tricks.sliding_window_view(np.pad(levels, 2, "reflect"), 5), axis=1)
+    padded = np.pad(levels, 2, "reflect")
+    return np.sort([padded[first : first + len(levels)] for first in range(5)], axis=0)[2]
 
 
 def _envelope(waveform: Tensor, frames: int) -> np.ndarray:

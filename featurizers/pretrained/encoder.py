@@ -146,5 +146,5 @@ def _moments(taps: Sequence[Tensor], frames: Tensor, dtype: torch.dtype) -> Tens
     moments = []
     for tap in taps:
         mean = shares.bmm(tap.to(dtype))
-        moments.append(torch.cat([mean, shares.bmm((tap - mean).square())], 1))
+        moments.append(torch.cat([mean, shares.bmm((tap - mean).square_())], 1))
     return torch.cat(moments, -1)
