@@ -160,7 +160,7 @@ def test_a_name_that_is_not_utf_8_is_still_written(cli, saved, call):
 
 
 def test_items_are_printed_in_every_format(cli, saved, call, monkeypatch):
-    monkeypatch.setattr(SoftVote, "items", lambda _, batch: {"=trait": {"shy": torch.full([len(batch)], 0.25)}})
+    monkeypatch.setattr(SoftVote, "item_scores", lambda _, batch: {"=trait": {"shy": torch.full([len(batch)], 0.25)}})
     words = ("predict", "--model", saved, call)
     assert json.loads(cli(*words, "--format", "json")[1])["items"] == {"=trait": {"shy": 0.25}}
     assert next(csv.DictReader(io.StringIO(cli(*words, "--format", "csv")[1])))["'=trait/shy"] == "0.25"

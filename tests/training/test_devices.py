@@ -181,7 +181,7 @@ def test_a_run_that_diverges_at_once_leaves_no_folder(clips, tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("precision", ["16-mixed", "bf16-mixed"])
-def test_every_gpu_trains_in_mixed_precision(clips, tmp_path, precision):
+def test_cuda_trains_on_every_gpu_in_mixed_precision(clips, tmp_path, precision):
     count = torch.cuda.device_count()
     run = mejaj.train("demo", clips, tmp_path / "run", devices=count, precision=precision, speaker=SPEAKER)
     assert run.metrics["world_size"] == count and run.scores["uar"] > 0.8

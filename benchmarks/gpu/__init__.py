@@ -1,0 +1,1 @@
+"""The checks and timings that need a GPU, behind `scripts/gpu-check`."""
