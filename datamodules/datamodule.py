@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from mejaj.core.components import Component
+from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import MUSIC, Listening
 from mejaj.core.options import naming_keys
@@ -18,11 +19,14 @@ from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
 from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
+from mejaj.datamodules.heard.hearings import marks
+from mejaj.datamodules.heard.overlap import find_unheard
+from mejaj.datamodules.heard.record import Heard
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
-from mejaj.datamodules.splits import Fold, make_split, set_aside
+from mejaj.datamodules.splits import Fold, make_split, set_aside, shares_speakers, trainable_rows
 from mejaj.featurizers.base import any_music
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
@@ -80,7 +84,9 @@ class FoldDataModule(lightning.LightningDataModule):
 
 
 class CorpusDataModule(FoldDataModule):
-    """One fold of DATA, by speaker where speakers are known. `task` holds its labels.
+    """One fold of DATA, by speaker. `task` holds its labels.
+
+    A trained model is tested only on the speakers that it has not heard.
 
     Args:
         data: Class folders, a table, `hf:ORG/NAME`, a known corpus, a `datasets.Dataset`, or a list of these.
@@ -122,9 +128,32 @@ class CorpusDataModule(FoldDataModule):
         corpus = listen(load_corpus(data, settings, prefer_text=text), settings, like=like, reads_text=text)
         vars(self).pop("features", None)
         split = make_split(corpus, settings)
-        if not -len(split.folds) <= fold < len(split.folds):
-            raise DataError(f"fold must be from 0 to {len(split.folds) - 1} for {split.protocol}, not {fold}.")
-        self._take(corpus, split.folds[fold], split.units, validation, settings.seed)
+        folds = split.folds or [Fold(rows := trainable_rows(corpus, settings), rows[:0])]
+        if not -len(folds) <= fold < len(folds):
+            raise DataError(f"fold must be from 0 to {len(folds) - 1} for {split.protocol}, not {fold}.")
+        self._fold, self._notes = folds[fold], split.notes
+        self._take(corpus, self._fold, split.units, validation, settings.seed)
+
+    def _leave_out(self, heard: Heard) -> None:
+        """Keep the test rows that a model has not heard. What it heard of this fold's own is the split's concern."""
+        own, settings, test = set(marks(self.corpus)[self._fold.train]), self._wanted[1], self._fold.test
+        others = tuple(hearing for hearing in heard if not hearing.clips or not own.issuperset(hearing.clips))
+        unheard = find_unheard(others, self.corpus, vouched=settings.unheard, by_speaker=not shares_speakers(settings))
+        self.test_rows = test[unheard.rows[test]]
+        if not len(self.test_rows):
+            raise DataError(" ".join(["There is nothing to test on.", *self._notes, *unheard.notes]))
+        if len(self.test_rows) < len(test):
+            say(*unheard.notes)
+
+    def test_dataloader(self) -> DataLoader:
+        if not len(self.test_rows):
+            raise DataError(" ".join(["There is nothing to test on.", *self._notes]))
+        return super().test_dataloader()
+
+    def predict_dataloader(self) -> DataLoader:
+        """The fold's test rows, or all the rows if none is held out."""
+        rows = self._fold.test if len(self._fold.test) else np.arange(len(self.corpus))
+        return make_loader(self.features, rows, self.units, self.batch_size)
 
     @classmethod
     def from_data(
@@ -160,4 +189,6 @@ class CorpusDataModule(FoldDataModule):
             like = model.listening if trained or model.listening.sound == "music" else None
             if like not in (None, self.corpus.listening) or (other and only_text(self.featurizers)):
                 self._read(like)
+        if stage == "test":
+            self._leave_out(getattr(model, "heard", ()))
         super().setup(stage)

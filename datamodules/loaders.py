@@ -11,6 +11,8 @@ from mejaj.core.listening import Listening
 from mejaj.datamodules.batches import Batch, LengthSampler, pad
 from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.heard.hearings import heard_in
+from mejaj.datamodules.heard.record import Heard
 from mejaj.featurizers.ops.devices import current
 from mejaj.featurizers.ops.threads import map_on_cores
 
@@ -37,6 +39,9 @@ class _Items(Dataset):
 
     def __len__(self) -> int:
         return len(self.firsts)
+
+    def heard(self) -> Heard:
+        return heard_in(self.sets[0].corpus, self.stretches.rows[self.firsts])
 
     def __getitem__(self, drawn: tuple[list[int], float]) -> Batch:
         items, weight = drawn
@@ -67,6 +72,7 @@ def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 class Loader(DataLoader):
     """A rank's part of each batch. For a GPU, threads read and pin the next batches while it works."""
 
+    dataset: _Items
     sampler: LengthSampler
     listening: Listening | None = None
     """How the clips were heard, which a model that learns from them takes over."""

@@ -11,6 +11,7 @@ from mejaj.core.errors import DataError, some
 from mejaj.core.schema import SplitOptions
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.names import side_of
+from mejaj.datamodules.manifest.speakers import has_voices, speaker_advice
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,25 @@ class Fold:
 
 @dataclass(frozen=True)
 class Split:
-    """Folds, and the name of the protocol that made them."""
+    """Folds, and the name of the protocol that made them. Where no honest score can be had, there are none."""
 
     protocol: str
     folds: list[Fold]
     units: np.ndarray
     """A number for each row. Rows that share one also stay together in splits made inside a training fold."""
+    notes: tuple[str, ...] = ()
+    """Which rows are not scored, and how to get a score."""
+    single: bool = False
+    """Whether one test set was asked for, so that the model to keep is the one that is scored."""
+
+
+@dataclass(frozen=True)
+class Unheard:
+    """A mask of the `rows` that a trained model may be scored on, and what to `remark` on them or on their lack."""
+
+    rows: np.ndarray
+    notes: tuple[str, ...] = ()
+    remark: str = ""
 
 
 def _codes(values: np.ndarray | list[str]) -> np.ndarray:
@@ -96,10 +110,11 @@ def set_aside(corpus: Corpus, fold: Fold, units: np.ndarray, share: float, seed:
     return fold.train[~held], fold.train[held]
 
 
-def _from_parts(parts: np.ndarray, rows: np.ndarray | None = None) -> list[Fold]:
-    """A fold for each part. `parts` is of `rows`, by default all."""
-    rows = np.arange(len(parts)) if rows is None else rows
-    return [Fold(rows[parts != part], rows[parts == part]) for part in np.unique(parts)]
+def _from_parts(parts: np.ndarray, tested: np.ndarray | None = None, rows: np.ndarray | None = None) -> list[Fold]:
+    """A fold for each part, which trains on the rest of `rows`. `parts` is of `tested`. Both are by default all."""
+    tested = np.arange(len(parts)) if tested is None else tested
+    tests = (tested[parts == part] for part in np.unique(parts))
+    return [Fold(np.setdiff1d(tested if rows is None else rows, test), test) for test in tests]
 
 
 def _sides(corpus: Corpus) -> np.ndarray:
@@ -166,65 +181,103 @@ def _overlap(corpus: Corpus, folds: list[Fold]) -> str:
     return "speakers unknown"
 
 
-def _draw(corpus: Corpus, options: SplitOptions) -> Split:
+def shares_speakers(options: SplitOptions) -> bool:
+    """Whether the user has asked for a split that takes no heed of speakers."""
+    return options.split in ("random", "paper")
+
+
+def _without_speakers(corpus: Corpus, units: np.ndarray) -> Split:
+    """No folds, for voices that cannot be kept apart."""
+    named = corpus.names("speaker") is not None
+    asked = "split=given" if "test" in _sides(corpus) else "split=random"
+    note = (
+        f"A score needs speakers that the model has not heard. {'Add others.' if named else speaker_advice(corpus)} "
+        f"{asked} gives a score with the same voices on both sides, which is too high for new ones."
+    )
+    return Split(f"no score: {'there is only one speaker' if named else 'speakers are not named'}", [], units, (note,))
+
+
+def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
     by, units = natural_units(corpus)
     name, rows, speakers = options.split, np.arange(len(corpus)), corpus.names("speaker")
-    if by == "speaker" and name not in ("random", "paper"):
+    if by is None and name in ("auto", "speaker", "holdout") and has_voices(corpus):
+        return _without_speakers(corpus, units)
+    if by == "speaker" and not shares_speakers(options):
         # A clip with no known speaker may be of anyone, a test speaker too, so it stands on neither side.
         rows = rows[speakers != ""]
     if len(trainable := trainable_rows(corpus, options)) < len(corpus):
         own = _by_sides(_sides(corpus), "test")
         if by is None or (len(rows) == len(corpus) and not np.isin(units[own.train], units[own.test]).any()):
-            return Split(f"given split, {_overlap(corpus, [own])}", [_without_copies(corpus, own)], units)
+            return Split(f"given split, {_overlap(corpus, [own])}", [_without_copies(corpus, own)], units, single=True)
     if name in ("given", "emobox"):
         folds = [_without_copies(corpus, fold) for fold in (_given if name == "given" else _emobox)(corpus)]
-        return Split(f"{'given split' if name == 'given' else 'EmoBox folds'}, {_overlap(corpus, folds)}", folds, units)
+        protocol = f"{'given split' if name == 'given' else 'EmoBox folds'}, {_overlap(corpus, folds)}"
+        return Split(protocol, folds, units, single=len(folds) == 1)
+    if not len(tested := rows[testable[rows]]):
+        return Split("no score: no unheard speaker is named", [], units)
     if name == "loso":
         if by != "speaker":
             raise DataError("split=loso needs two speakers or more. Name them with a speaker column or speaker=.")
-        return Split("leave one speaker out", _from_parts(units[rows], rows), units)
-    if name in ("random", "paper"):
+        return Split("leave one speaker out", _from_parts(units[tested], tested, rows), units)
+    if shares_speakers(options):
         by, units = None, _digests(corpus)
     paper = options.paper if name == "paper" else None
     count = paper.folds if paper and paper.folds else options.folds
     share = paper and paper.test_share_of.get("+".join(str(item.corpus) for item in corpus.sources), paper.test_share)
     shares = [share, 1 - share] if share else [1 / count] * count
-    folds = _from_parts(assign(corpus, rows, units, shares, options.seed), rows)
+    folds = _from_parts(assign(corpus, tested, units, shares, options.seed), tested, rows)
     folds = [replace(fold, train=np.intersect1d(fold.train, trainable)) for fold in folds]
-    if name == "holdout" or share:
+    if single := name == "holdout" or bool(share):
         folds = folds[:1]
+    protocol = f"{len(folds)} folds by {by}" if len(folds) > 1 else f"holdout by {by}"
     if by is None:
-        return Split(f"{'paper' if paper else 'random'} split, {_overlap(corpus, folds)}", folds, units)
-    return Split(f"{len(folds)} folds by {by}" if len(folds) > 1 else f"holdout by {by}", folds, units)
+        protocol = f"{'paper' if paper else 'random'} split, {_overlap(corpus, folds)}"
+    return Split(protocol, folds, units, single=single)
 
 
-def _repeated(corpus: Corpus, options: SplitOptions) -> Split:
+def _repeated(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
     """The folds of each repeat, drawn with a seed of its own. A split that is not drawn at random is made once."""
-    first = _draw(corpus, options)
-    if options.repeats == 1 or options.split in ("emobox", "loso", "holdout") or first.protocol.startswith("given"):
+    first = _draw(corpus, options, testable)
+    fixed = options.split in ("emobox", "loso", "holdout") or first.protocol.startswith("given")
+    if options.repeats == 1 or fixed or not first.folds:
         return first
     draws = [
-        _draw(corpus, options.model_copy(update={"seed": (options.seed + repeat) % 2**32}))
+        _draw(corpus, options.model_copy(update={"seed": (options.seed + repeat) % 2**32}), testable)
         for repeat in range(options.repeats)
     ]
     folds = [replace(fold, repeat=repeat) for repeat, draw in enumerate(draws) for fold in draw.folds]
     return Split(f"{first.protocol}, {options.repeats} times", folds, first.units)
 
 
-def make_split(corpus: Corpus, options: SplitOptions | None = None) -> Split:
+def _among(corpus: Corpus, options: SplitOptions, unheard: Unheard) -> Split:
+    """The split with only unheard rows to test. The others are still trained on."""
+    unscored = Split(f"no score: {unheard.remark}", [], natural_units(corpus)[1], unheard.notes)
+    if not unheard.rows.any():
+        return unscored
+    split = _repeated(corpus, options, unheard.rows)
+    folds = [replace(fold, test=test) for fold in split.folds if len(test := fold.test[unheard.rows[fold.test]])]
+    if split.folds and not folds:
+        return replace(unscored, protocol="no score: the model has heard the test speakers")
+    protocol = f"{split.protocol}, {unheard.remark}" if unheard.remark and folds else split.protocol
+    return replace(split, protocol=protocol, folds=folds, notes=unheard.notes + split.notes)
+
+
+def make_split(corpus: Corpus, options: SplitOptions | None = None, unheard: Unheard | None = None) -> Split:
     """Divide a corpus, and raise if some class could not be both learned and scored.
 
     Args:
         corpus: From `load_corpus`.
-        options: A recipe's keys for splits; by default five folds, by speaker where speakers are known.
+        options: A recipe's keys for splits; by default five folds by speaker.
+        unheard: For a model that is trained already, the rows that may be tested.
 
     Returns:
-        The `folds`, each with its `train` and `test` rows, and the `protocol` in words.
+        The `folds`, each with its `train` and `test` rows, and the `protocol` in words. Speech with no
+        speakers named has no folds, unless `split` asks for them.
 
     Raises:
         DataError: The corpus cannot be divided in this way.
     """
-    split = _repeated(corpus, options or SplitOptions())
+    split = _among(corpus, options or SplitOptions(), unheard or Unheard(np.ones(len(corpus), bool)))
     if any(not len(fold.train) for fold in split.folds):
         raise DataError("Nothing is left to train on: the clips are copies of each other, or too few. Add recordings.")
     if corpus.task.kind != "classes":

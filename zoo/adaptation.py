@@ -7,6 +7,7 @@ import torch
 
 from mejaj.core.errors import DataError
 from mejaj.datamodules.batches import Batch, in_groups
+from mejaj.datamodules.heard.record import joined
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.pieces import as_batch
 from mejaj.datamodules.listening.recordings import Input
@@ -51,11 +52,17 @@ def adapt(model: Predictor, inputs: Input | Iterable[Input]) -> Predictor:
         MejajError: A recording cannot be used.
     """
 
+    from mejaj.datamodules.heard.inputs import Recorder  # Its scans are more than predicting needs to import.
+
+    recorder = Recorder()
+
     def batches() -> Iterable[Batch]:
-        pieces = Listener(model.listening, model.featurizers()).pieces(inputs)
+        pieces = recorder.passing(Listener(model.listening, model.featurizers()).pieces(inputs))
         for group in in_groups(pieces, lambda piece: piece.seconds, batch_seconds(model.device)):
             if errors := [piece.error for piece in group if piece.error]:
                 raise DataError(errors[0])
             yield as_batch(group, model.featurizers(), model.device)
 
-    return centred_on(model, batches())
+    adapted = centred_on(model, batches())
+    adapted.heard = joined(model.heard, [recorder.hearing()])
+    return adapted

@@ -12,6 +12,7 @@ from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.features.inputs import feature_key, input_key
+from mejaj.datamodules.heard.record import UNRECORDED, Heard, heard_by, public
 from mejaj.featurizers.base import any_music
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -55,14 +56,25 @@ class Model(Predictor):
         self.network = network
         self.target_scaler = Standardize(len(task.labels))
         self.register_buffer("started", torch.tensor(False))
+        self._heard = heard_by(featurizer)
         self._frozen_key: str | None = None
         self.register_load_state_dict_post_hook(_forget_key)
 
     def featurizers(self) -> list[Featurizer]:
         return [self.featurizer]
 
+    @property
+    def heard(self) -> Heard:
+        # Weights that came without a record, as through `load_state_dict`, were learned from something.
+        return self._heard or (UNRECORDED if not self.started.is_meta and self.started else ())
+
+    @heard.setter
+    def heard(self, heard: Heard) -> None:
+        self._heard = heard
+
     def config(self) -> ModelConfig:
-        return checked(ModelConfig, {name: getattr(self, name) for name in ModelConfig.model_fields})
+        settings = {name: getattr(self, name) for name in ModelConfig.model_fields}
+        return checked(ModelConfig, settings | {"heard": public(self.heard)})
 
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The featurizer's output. It is left in the batch, so that models that share it compute it once."""

@@ -16,6 +16,7 @@ from mejaj.core.listening import Listening
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch, by_length, in_groups
+from mejaj.datamodules.heard.record import Heard
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.pieces import Piece, as_batch
 from mejaj.datamodules.listening.recordings import Input
@@ -50,6 +51,8 @@ class Predictor(nn.Module):
     task: Task
     listening: Listening
     """What it scores of a recording."""
+    heard: Heard
+    """The clips and speakers that it has learned from, on which it is never scored."""
     _card: tuple[str, str] | None = None
 
     def featurizers(self) -> list[Featurizer]:
@@ -94,7 +97,7 @@ class Predictor(nn.Module):
         """Write a new model folder that `mejaj.load` opens. `card` is the text of its README."""
         if card:
             self.card = card
-        save_model(self.config(), self.state_dict(), Path(folder), self.card)
+        save_model(self.config(), self.state_dict(), Path(folder), self.card, self.heard)
 
     def push_to_hub(
         self,

@@ -9,6 +9,7 @@ from mejaj.core.errors import ModelError
 from mejaj.core.listening import Listening, shared_listening
 from mejaj.core.schema import VoteConfig
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.heard.record import Heard, joined
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.predictor import Predictor
 
@@ -66,6 +67,15 @@ class SoftVote(Predictor):
     def listening(self, listening: Listening) -> None:
         for member in self.voters().values():
             member.listening = listening
+
+    @property
+    def heard(self) -> Heard:
+        return joined(*(member.heard for member in self.voters().values()))
+
+    @heard.setter
+    def heard(self, heard: Heard) -> None:
+        for member in self.voters().values():
+            member.heard = heard
 
     def config(self) -> VoteConfig:
         return VoteConfig(members={name: member.config() for name, member in self.voters().items()})

@@ -62,7 +62,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             sources = [_source(corpus, options.data, Path(scratch)) for corpus in corpora]
             run = mejaj.train(name, sources, Path(scratch, "run"), split=split)
-            shutil.copytree(run.path / "model", folder, dirs_exist_ok=True)
+            # The config names the heard speakers, and the catalogue knows their clips.
+            shutil.copytree(run.path / "model", folder, ignore=shutil.ignore_patterns("heard.json"), dirs_exist_ok=True)
         entry = {key: run.metrics[key] for key in ("protocol", "clips", "scores", "intervals", "calibration_error")}
         entry |= {"bytes": sum(path.stat().st_size for path in folder.iterdir()), "outputs": outputs(name)}
         record("weights", {name: entry})

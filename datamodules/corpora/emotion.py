@@ -11,6 +11,10 @@ from mejaj.datamodules.files.folders import file_rows
 
 _Fields = dict[str, str]
 
+# Two statements and two repetitions: BanglaSER has three of each, so it is refused instead of misread.
+RAVDESS_NAME = r"0[1-3]-0[12]-0([1-8])-0[12]-(0[12])-0[12]-(\d\d)"
+SUBESCO_NAME = r"([FM])_(\d+)_.+_S_(\d+)_(ANGRY|DISGUST|FEAR|HAPPY|NEUTRAL|SAD|SURPRISE)_\d+\]?"
+
 
 def _read(folder: Path, corpus: str, pattern: str, fields: Callable[[re.Match[str], Path], _Fields]) -> pd.DataFrame:
     """Rows for files whose stems match `pattern`. Mirrors hold some files twice, so a speaker's stem counts once."""
@@ -42,8 +46,7 @@ def read_ravdess(folder: Path) -> pd.DataFrame:
     def fields(match: re.Match[str], path: Path) -> _Fields:
         return {"label": emotions[int(match[1]) - 1], "group": match[2], "language": "en", **_actor(match[3])}
 
-    # Two statements and two repetitions: BanglaSER has three of each, so it is refused instead of misread.
-    return _read(folder, "RAVDESS", r"0[1-3]-0[12]-0([1-8])-0[12]-(0[12])-0[12]-(\d\d)", fields)
+    return _read(folder, "RAVDESS", RAVDESS_NAME, fields)
 
 
 def read_banglaser(folder: Path) -> pd.DataFrame:
@@ -79,5 +82,4 @@ def read_subesco(folder: Path) -> pd.DataFrame:
         gender = "male" if speaker[0] == "M" else "female"
         return {"label": match[4].lower(), "speaker": speaker, "group": match[3], "language": "bn", "gender": gender}
 
-    pattern = r"([FM])_(\d+)_.+_S_(\d+)_(ANGRY|DISGUST|FEAR|HAPPY|NEUTRAL|SAD|SURPRISE)_\d+\]?"
-    return _read(folder, "SUBESCO", pattern, fields)
+    return _read(folder, "SUBESCO", SUBESCO_NAME, fields)

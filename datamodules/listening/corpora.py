@@ -9,17 +9,22 @@ from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, ListeningOptions
 from mejaj.core.schema import DataOptions
-from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.manifest.corpus import Corpus
 
 # The detector takes about half of all laughs and cries for speech, and misses under 1% of clips of speech.
 _MOST_CLIPS, _MOST_OF_A_CLASS = 0.75, 0.5
 _SHORTEST_WINDOW = 3.0
+_SOUNDS = {
+    "speech": "speech only",
+    "speech-or-any": "speech, or any sound where there is none",
+    "any": "any sound",
+    "music": "music, with its pauses",
+}
 
 
 def _is_speech(corpus: Corpus) -> bool:
     """Whether most clips hold speech. One class of other sounds, such as laughter, is enough to say no."""
-    spoken = np.array([scan.activity is None or bool(find_speech(scan.activity)) for scan in corpus.scans])
+    spoken = np.array([scan.activity is None or scan.has_speech for scan in corpus.scans])
     classes = corpus.targets if corpus.task.kind == "classes" else np.zeros(len(corpus), int)
     shares = [spoken[classes == label].mean() for label in np.unique(classes)]
     return bool(spoken.mean() >= _MOST_CLIPS and min(shares) >= _MOST_OF_A_CLASS)
@@ -50,6 +55,8 @@ def listen(corpus: Corpus, options: DataOptions, *, like: Listening | None = Non
     given = options.listening.model_dump(exclude_none=True)
     listening = like.model_copy(update=given) if like else _choose(corpus, options.listening, reads_text)
     corpus = replace(corpus, listening=listening)
+    if corpus.spoken:
+        say(f"Listening: {_SOUNDS[listening.sound]}, in stretches of up to {listening.window:g} s")
     empty = [row for row, found in enumerate(corpus.found) if not found]
     if not empty:
         return corpus

@@ -3,14 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
 from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.schema import SplitOptions
 from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.manifest.speakers import confounded, label_values
 from mejaj.datamodules.splits import make_split
-
-_CONFOUNDED = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Inspection:
     """Labels of whose variance the speaker explains more than half, with that share."""
     protocol: str | None
     obstacle: str | None
-    """Why the data cannot be split, if it cannot."""
+    """Why the data cannot be split or scored, if it cannot."""
 
     def __str__(self) -> str:
         lines = [
@@ -45,18 +42,9 @@ class Inspection:
             *(f"  {fault}" for fault in self.unreadable),
             f"Labels confounded with speakers: {len(self.confounded)}",
             *(f"  {label}: who speaks explains {share:.0%} of it" for label, share in self.confounded.items()),
-            f"Split: {self.protocol or self.obstacle}",
+            f"Split: {'. '.join(filter(None, (self.protocol, self.obstacle)))}",
         ]
         return "\n".join(lines)
-
-
-def _explained(values: np.ndarray, speakers: np.ndarray) -> float:
-    """The share of variance that lies between speakers, corrected for their number (epsilon squared)."""
-    names, codes = np.unique(speakers, return_inverse=True)
-    if len(names) == len(values) or not values.var():
-        return 0.0
-    means = np.bincount(codes, values) / np.bincount(codes)
-    return float(1 - ((values - means[codes]) ** 2).sum() / (len(values) - len(names)) / values.var(ddof=1))
 
 
 def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptions) -> Inspection:
@@ -64,24 +52,19 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
     if not len(corpus):
         raise DataError(f"None of the clips can be used:\n{some(faults, 20, chr(10))}")
     task, speakers = corpus.task, corpus.names("speaker")
-    targets = np.eye(len(task.labels))[corpus.targets] if task.kind == "classes" else corpus.targets
-    labels, confounded = {}, {}
-    for label, values in zip(task.labels, targets.T, strict=True):
+    labels = {}
+    for label, values in label_values(corpus).items():
         if task.kind == "regression":
             labels[label] = f"{values.min():.3g} to {values.max():.3g}, mean {values.mean():.3g}"
         else:
             heard = "" if speakers is None else f", {len(set(speakers[values > 0]) - {''})} speaker(s)"
             labels[label] = f"{int(values.sum())} clips{heard}"
-        if (
-            speakers is not None
-            and (share := _explained(values[speakers != ""], speakers[speakers != ""])) > _CONFOUNDED
-        ):
-            confounded[label] = share
     copies = defaultdict(list)
     for name, scan in zip(corpus.ids, corpus.scans, strict=True):
         copies[scan.digest].append(name)
     try:
-        protocol, obstacle = make_split(corpus, options).protocol, None
+        split = make_split(corpus, options)
+        protocol, obstacle = split.protocol, " ".join(split.notes) or None
     except DataError as error:
         protocol, obstacle = None, str(error)
     return Inspection(
@@ -92,7 +75,7 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
         labels=labels,
         duplicates=[ids for ids in copies.values() if len(ids) > 1],
         unreadable=[str(fault) for fault in faults],
-        confounded=confounded,
+        confounded=confounded(corpus),
         protocol=protocol,
         obstacle=obstacle,
     )

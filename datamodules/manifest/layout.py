@@ -43,12 +43,17 @@ def _share(pattern: re.Pattern[str], names: set[str]) -> float:
     return sum(bool(pattern.match(canonical(name).replace("_", " "))) for name in names) / max(len(names), 1)
 
 
+def are_emotions_or_traits(labels: set[str]) -> bool:
+    """Whether most of some labels are such as people have."""
+    return _share(_CLASS, labels) >= 0.5
+
+
 def check_class_folders(rows: pd.DataFrame, folder: Path) -> None:
     """Raise if the top folders, which are taken for the classes, seem to be something else."""
     top = set(rows["label"])
     lower = {Path(path).parent.name for path in rows["audio"]} - top
     people = _share(_PERSON, top) == 1
-    if not _share(_CLASS, top) and (_share(_CLASS, lower) >= 0.5 or (people and len(lower) > 1)):
+    if not _share(_CLASS, top) and (are_emotions_or_traits(lower) or (people and len(lower) > 1)):
         raise DataError(
             f"In {folder}, the lower folders ({some(sorted(lower), 4)}) look like the classes, and the top ones "
             f"({some(sorted(top), 4)}) do not. Add label=folder, with speaker=top_folder if those are the speakers. "

@@ -5,7 +5,7 @@ import importlib.metadata
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,8 @@ from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.decoding import Clip, decode
 from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.heard.contours import contour_of
+from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect, detector_digest
 from mejaj.featurizers.ops.threads import map_on_cores
 
@@ -30,6 +32,17 @@ class Scan:
     seconds: float
     activity: Activity | None = field(default=None, compare=False)
     """Where its speech is. A text has none."""
+    file: str = field(default="", compare=False)
+    """The digest of the file that it is, or is a part of."""
+
+    @cached_property
+    def has_speech(self) -> bool:
+        return bool(self.activity and find_speech(self.activity))
+
+    @cached_property
+    def contour(self) -> bytes:
+        """Its level over time, if it holds speech."""
+        return contour_of(self.activity.envelope) if self.activity and self.has_speech else b""
 
 
 def _file_digest(path: str) -> str:
@@ -66,7 +79,8 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
             }
             store.put(key, **entry)
         seconds = float(entry["seconds"][0])
-        return Scan(entry["digest"].tobytes().hex(), seconds, Activity(entry["odds"], entry["envelope"], seconds))
+        activity = Activity(entry["odds"], entry["envelope"], seconds)
+        return Scan(entry["digest"].tobytes().hex(), seconds, activity, file_digest(clip.path))
 
     def attempt(clip: Clip) -> Scan | AudioError:
         try:

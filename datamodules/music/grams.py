@@ -57,13 +57,8 @@ class CodeSet(FeatureSet):
             raise FeaturizerError("The VAE has collapsed: it gives every song the same code. Train it again.")
 
     def notes(self) -> list[str]:
-        if not self.featurizer.trained:
-            return ["Each fold's VAE was trained on that fold's training audio alone, without labels."]
-        heard = self.featurizer.has_heard(song_digests(self.corpus)).sum()
-        return [
-            f"The VAE was trained, without labels, on {len(self.featurizer.heard)} recordings. {heard or 'None'} of "
-            "the clips here have the same samples; another encoding or cut of a song cannot be recognised."
-        ]
+        note = "Each fold's VAE was trained on that fold's training audio alone, without labels."
+        return [] if self.featurizer.trained else [note]
 
 
 @dataclass

@@ -80,6 +80,7 @@ class DataOptions(Strict):
     audio_root: Annotated[str, AfterValidator(lambda path: str(absolute(path)))] | None = None
     task: TaskKind | None = None
     skip_unreadable: bool = False
+    unheard: bool = False
     listening: ListeningOptions = Field(default_factory=ListeningOptions)
 
 
@@ -191,6 +192,8 @@ class ModelConfig(Strict):
     featurizer: FeaturizerSpec
     network: NetworkSpec
     listening: Listening | None = None
+    heard: dict[str, str] = Field(default_factory=dict)
+    """The published corpora that it learned from, with their speakers, and `private` for any other data."""
 
 
 class VoteConfig(Strict):

@@ -12,7 +12,7 @@ import torch
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.training.adaptation import adaptation, adapted_rows
-from mejaj.training.results import collect, score_items, score_rows
+from mejaj.training.results import collect, score_items, score_rows, with_confounding
 from mejaj.training.runtime.context import RunContext
 from mejaj.zoo.predictor import Predictor
 
@@ -61,10 +61,10 @@ def _fit_stages(
 
 
 def _unscored(plan: Plan, notes: list[str]) -> dict[str, Any]:
-    task, advice = plan.corpus.task, "For a score, each class needs two speakers, or two clips if there is one speaker."
+    task = plan.corpus.task
     return {"protocol": plan.split.protocol, "task": task.kind, "labels": list(task.labels), "clips": 0} | {
         **{key: {} for key in ("scores", "intervals", "baseline")},
-        "notes": [*plan.corpus.notes, *notes, advice],
+        "notes": [*plan.corpus.notes, *notes, *plan.split.notes],
     }
 
 
@@ -74,7 +74,7 @@ def cross_validate(plan: Plan, features: dict[str, FeatureSet], context: RunCont
     model, folds = _fit_stages(plan, features, context)
     notes = [note for source in features.values() for note in source.notes()]
     if not folds:
-        return Outcome(model, None, _unscored(plan, notes))
+        return Outcome(model, None, with_confounding(_unscored(plan, notes), corpus))
     scores, items = [fold["scores"].numpy() for fold in folds], [fold["items"] for fold in folds]
     split = replace(plan.split, protocol=plan.protocol(features))
     results = collect(corpus, split, scores, list(recipe.members), notes, items)
@@ -86,4 +86,4 @@ def cross_validate(plan: Plan, features: dict[str, FeatureSet], context: RunCont
     if recipe.adapt:
         adapted = [np.broadcast_to(fold["adapted"].numpy(), fold["scores"].shape) for fold in folds]
         metrics["adaptation"] = adaptation(results, collect(corpus, plan.split, adapted, [], []).scores)
-    return Outcome(model, results, metrics)
+    return Outcome(model, results, with_confounding(metrics, corpus))

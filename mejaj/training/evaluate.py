@@ -1,6 +1,7 @@
 """Scoring a trained model on other data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,22 @@ from mejaj.core.files import new_folder
 from mejaj.core.schema import EvaluationOptions
 from mejaj.core.task import canonical
 from mejaj.datamodules.features.sets import feature_set
+from mejaj.datamodules.heard.overlap import find_unheard
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
-from mejaj.datamodules.splits import Fold, Split
+from mejaj.datamodules.splits import Fold, Split, Unheard
 from mejaj.evaluation.scores.contrasts import contrast_sections
 from mejaj.evaluation.scores.results import measure
 from mejaj.featurizers.pretrained.text import only_text
 from mejaj.training.adaptation import adaptation, adapted_rows, speakers_of
-from mejaj.training.results import Run, collect, score_items, score_rows, write_results
+from mejaj.training.results import Run, collect, score_items, score_rows, with_confounding, write_results
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.vote import SoftVote
 
 
-def _shared(model: Predictor, corpus: Corpus) -> tuple[Corpus, list[str]]:
-    """The part of the corpus whose labels the model knows, and notes on what is left out."""
+def _shared(model: Predictor, corpus: Corpus, unheard: Unheard) -> tuple[Corpus, list[str]]:
+    """The unheard part of the corpus whose labels the model knows, and notes on what is left out."""
     known, given = model.task.positions(), corpus.task.positions()
     labels = [label for label in corpus.task.labels if canonical(label) in known]
     if len(labels) < (2 if model.task.kind == "classes" else 1):
@@ -41,6 +43,8 @@ def _shared(model: Predictor, corpus: Corpus) -> tuple[Corpus, list[str]]:
         notes.append(f"Left out, since the model lacks them: {some(unknown, 50)} ({len(corpus) - len(rows)} clips).")
     if unused := [label for label in model.labels if canonical(label) not in given]:
         notes.append(f"Left out, since the data lacks them: {some(unused, 50)}.")
+    if not len(rows := rows[unheard.rows[rows]]):
+        raise DataError(" ".join(["No score: no clip is left.", *unheard.notes, "Give it other speakers."]))
     return corpus.select(rows.tolist(), labels), notes
 
 
@@ -51,7 +55,7 @@ def _among(corpus: Corpus, model: Predictor, scores: np.ndarray) -> np.ndarray:
 
 
 def score_model(model: Predictor, name: str, data: Sequence[Data], options: EvaluationOptions, out: Path | None) -> Run:
-    """Score every clip, choosing among the labels that the model and the data share."""
+    """Score the speakers that the model has not heard, choosing among the labels that the model and the data share."""
     kind = model.task.kind
     corpus = load_corpus(
         data,
@@ -59,7 +63,8 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Eval
         () if kind == "classes" else model.labels,
         only_text(model.featurizers()),
     )
-    corpus, notes = _shared(model, corpus)
+    unheard = find_unheard(model.heard, replace(corpus, listening=model.listening), vouched=options.unheard)
+    corpus, notes = _shared(model, corpus, unheard)
     corpus = listen(corpus, options, like=model.listening)
     if options.adapt:
         speakers_of(corpus)
@@ -68,11 +73,12 @@ def score_model(model: Predictor, name: str, data: Sequence[Data], options: Eval
         source.prepare()
         notes += source.notes()
     rows = np.arange(len(corpus))
-    split = Split("saved model, overlap with its training data not checked", [Fold(rows, rows)], rows)
+    checked = unheard.remark or f"unheard {'clips' if corpus.names('speaker') is None else 'speakers'}"
+    split = Split(f"saved model, {checked}", [Fold(rows, rows)], rows, unheard.notes)
     scores = _among(corpus, model, score_rows(model, features, rows))
     members = model.names if isinstance(model, SoftVote) else []
     results = collect(corpus, split, [scores[None]], members, notes, [score_items(model, features, rows)])
-    metrics = measure(results)
+    metrics = with_confounding(measure(results), corpus)
     if options.adapt:
         metrics["adaptation"] = adaptation(results, _among(corpus, model, adapted_rows(model, features, rows))[..., 0])
     say(*metrics["notes"])

@@ -16,6 +16,8 @@ from mejaj.core.registry import builtin_models
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import feature_set
+from mejaj.datamodules.heard.hearings import completed
+from mejaj.datamodules.heard.record import to_json
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.evaluation.reports.card import Parent
 from mejaj.evaluation.scores.contrasts import contrast
@@ -59,7 +61,8 @@ def address_of(model: str | os.PathLike[str] | Predictor) -> str:
         if isinstance(model, str) and (hub_address(model) or find_model(model) == builtin_models().get(model)):
             return model
         return str(find_model(model).resolve())
-    folder = cache_folder() / "models" / key_of(model.config().model_dump(mode="json"), digest_of(model.state_dict()))
+    key = key_of(model.config().model_dump(mode="json"), digest_of(model.state_dict()), to_json(model.heard))
+    folder = cache_folder() / "models" / key
     return str(made_once(folder, lambda: model.save(folder)))
 
 
@@ -68,6 +71,7 @@ class SourceModel:
 
     def __init__(self, source: str) -> None:
         self.source, self.model = source, load(source)
+        self.heard = completed(self.model.heard)
         self.parent = Parent.of(source, self.model)
         self.members = {name: member for name, member, _ in _voters(self.model)}
 
@@ -79,7 +83,7 @@ class SourceModel:
         """The recipe that fine-tunes it: its own members and vote, with settings that suit the depth."""
         members = {}
         for name, member in self.members.items():
-            own = member.config().model_dump(mode="json", exclude={"task", "listening"})
+            own = member.config().model_dump(mode="json", exclude={"task", "listening", "heard"})
             training = member.network.finetune_settings() | _DEPTHS.get(str(overrides.get("depth")), {})
             members[name] = own | {key: value for key, value in training.items() if key in own or key not in overrides}
         weights = {name: weight for name, _, weight in _voters(self.model)}

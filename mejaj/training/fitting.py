@@ -9,11 +9,14 @@ from mejaj.core.schema import Member, Recipe
 from mejaj.datamodules.datamodule import FoldDataModule
 from mejaj.datamodules.distributed import from_first
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.heard.hearings import heard_in
+from mejaj.datamodules.heard.record import heard_by, joined
 from mejaj.datamodules.splits import Fold
 from mejaj.training.runtime.context import History, RunContext
 from mejaj.training.runtime.randomness import seeded
 from mejaj.training.runtime.trainer import run_epochs
 from mejaj.zoo.model import Model
+from mejaj.zoo.modules.base import ZooModule
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.inheriting import inherit
 from mejaj.zoo.modules.supervised import Supervised, module_for
@@ -52,11 +55,13 @@ def fit(
     modules, history = {}, {}
     for name, member in recipe.learners().items():
         modules[name], history[name] = _fit_member(name, member, data([features[name]], member), context, stage)
-    device = next(iter(features.values())).device
-    if not recipe.members:
-        return next(iter(modules.values())).model.to(device).eval(), history
-    ensemble = SoftVotingEnsemble(modules, recipe.vote).to(device)
-    if recipe.vote == "fitted":
-        ensemble.fit_weights(data(list(features.values()), recipe).val_dataloader())
-        ensemble.model.weights.copy_(from_first(ensemble.model.weights.cpu))
-    return ensemble.model.eval(), history
+    first = next(iter(features.values()))
+    module: ZooModule = next(iter(modules.values())).to(first.device)
+    if recipe.members:
+        module = ensemble = SoftVotingEnsemble(modules, recipe.vote).to(first.device)
+        if recipe.vote == "fitted":
+            ensemble.fit_weights(data(list(features.values()), recipe).val_dataloader())
+            ensemble.model.weights.copy_(from_first(ensemble.model.weights.cpu))
+    inherited = context.source_model.heard if context.source_model else ()
+    module.model.heard = joined(inherited, heard_by(module.model), heard_in(first.corpus, fold.train))
+    return module.model.eval(), history

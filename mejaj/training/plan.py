@@ -14,10 +14,12 @@ from mejaj.core.registry import class_attribute
 from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
+from mejaj.datamodules.heard.overlap import find_unheard
+from mejaj.datamodules.heard.record import Heard
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
-from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside, trainable_rows
+from mejaj.datamodules.splits import Fold, Split, make_split, natural_units, set_aside, shares_speakers, trainable_rows
 from mejaj.featurizers.base import WaveformTransform
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
@@ -28,6 +30,7 @@ from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import seeded
 from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.predictor import Predictor
+from mejaj.zoo.storage.loading import find_model, read_heard
 
 
 def _hooks(recipe: Recipe, attribute: str) -> list[Any]:
@@ -43,22 +46,28 @@ def _chains(copies: Copies, featurizer: Featurizer) -> list[list[WaveformTransfo
     return chains
 
 
-def _split(recipe: Recipe, corpus: Corpus) -> Split:
+def _split(recipe: Recipe, corpus: Corpus, heard: Heard) -> Split:
     """The recipe's split. Fine-tuning on data that the default one cannot divide goes on with no folds."""
+    unheard = find_unheard(heard, corpus, vouched=recipe.unheard, by_speaker=not shares_speakers(recipe))
     try:
-        return make_split(corpus, recipe)
+        split = make_split(corpus, recipe, unheard)
     except DataError:
         one_class = corpus.task.kind == "classes" and len(corpus.task.labels) < 2
         if not recipe.source or recipe.split not in ("auto", "speaker") or not recipe.refit or one_class:
             raise
-    return Split("no score: too few clips or speakers to hold any out", [], natural_units(corpus)[1])
+        notes = (*unheard.notes, "For a score, each class needs two speakers.")
+        return Split("no score: too few clips or speakers to hold any out", [], natural_units(corpus)[1], notes)
+    if not split.folds and not recipe.refit:
+        raise DataError(" ".join(["With refit=false there would be neither a score nor a model.", *split.notes]))
+    return split
 
 
 @dataclass(frozen=True)
 class Plan:
     """A recipe with its data and its split. A component that needs another kind of run names a subclass as its `plan`.
 
-    A subclass overrides `read`, `fold_features`, `protocol`, `sections` or, to do without cross-validation, `train`.
+    A subclass overrides `read`, `heard`, `fold_features`, `protocol`, `sections` or, to do without cross-validation,
+    `train`.
     """
 
     unscored_page: ClassVar[str] = "unscored.html.jinja"
@@ -75,12 +84,17 @@ class Plan:
         return load_corpus(data, recipe, prefer_text=recipe.only_text())
 
     @classmethod
+    def heard(cls, recipe: Recipe) -> Heard:
+        """What the run's model has heard before it starts, and so is not scored on."""
+        return read_heard(find_model(recipe.source)) if recipe.source else ()
+
+    @classmethod
     def make(cls, recipe: Recipe, name: str, data: Sequence[Data]) -> Self:
         """Read, check and divide the data."""
         corpus = cls.read(recipe, data)
         like = MUSIC if corpus.spoken and _hooks(recipe, "reads_music") else corpus.listening
         corpus = listen(corpus, recipe, like=like, reads_text=recipe.only_text())
-        plan = cls(recipe, name, corpus, _split(recipe, corpus))
+        plan = cls(recipe, name, corpus, _split(recipe, corpus, cls.heard(recipe)))
         if recipe.adapt:
             speakers_of(corpus)
         if any(map(recipe.validates, recipe.learners().values())):
@@ -89,9 +103,9 @@ class Plan:
         return plan
 
     def stages(self) -> dict[str, Fold]:
-        """The folds by name and, unless there is just one, the final fit on all that may be trained on."""
+        """The folds by name and, unless a single one was asked for, the final fit on all that may be trained on."""
         rows, folds = trainable_rows(self.corpus, self.recipe), self.split.folds
-        final = {"final": Fold(rows, rows[:0])} if self.recipe.refit and len(folds) != 1 else {}
+        final = {"final": Fold(rows, rows[:0])} if self.recipe.refit and not (self.split.single and folds) else {}
         return {f"fold-{place}": fold for place, fold in enumerate(folds)} | final
 
     def feature_sets(self, source_model: SourceModel | None) -> dict[str, FeatureSet]:

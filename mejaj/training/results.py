@@ -17,6 +17,7 @@ from mejaj.datamodules.distributed import gathered
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.manifest.speakers import confounded, confounding_note
 from mejaj.datamodules.splits import Split, natural_units
 from mejaj.evaluation.reports.card import credit_lines
 from mejaj.evaluation.reports.report import report_page
@@ -64,6 +65,7 @@ def _each_row(
     values, order = [], []
     for batch in make_loader(features, rows, np.zeros(len(features[0].corpus), int), copy=copy):
         if batch.weight:
+            assert batch.rows is not None
             order.append(batch.of_clips(batch.rows).numpy())
             values.append(batch.clip_means(compute(batch.to(model.device)).cpu()).numpy())
     values, order = ([part for own in gathered(parts) for part in own] for parts in (values, order))
@@ -129,13 +131,19 @@ def collect(
         scores=joined[..., 0],
         baseline=trivial_scores(corpus.task.kind, corpus.targets[trained], len(corpus.task.labels)),
         members={name: joined[..., place] for place, name in enumerate(members, 1)},
-        notes=list(dict.fromkeys([*corpus.notes, *notes])),
+        notes=list(dict.fromkeys([*corpus.notes, *notes, *split.notes])),
         rows=rows,
         groups=groups_of(corpus, rows),
         levels=levels_of(corpus, split.folds, rows, np.tile(np.repeat(np.arange(len(sizes)), sizes)[order], count)),
         items=items_of(corpus, split.folds, items),
         agreement=agreement_of(corpus, np.unique(rows)),
     )
+
+
+def with_confounding(metrics: dict[str, Any], corpus: Corpus) -> dict[str, Any]:
+    """The metrics with the labels that are `confounded` with speakers, and a note if there are any."""
+    shares = confounded(corpus)
+    return metrics | {"confounded": shares, "notes": metrics["notes"] + [confounding_note(shares)] * bool(shares)}
 
 
 def credits_of(corpus: Corpus) -> list[str]:

@@ -1,3 +1,5 @@
+import itertools
+
 import datasets
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from mejaj.core.schema import SplitOptions
 from mejaj.core.task import Task
 from mejaj.datamodules import Corpus, make_split
 from mejaj.datamodules.manifest.scanning import Scan
+from mejaj.datamodules.manifest.speakers import speaker_rule
 from mejaj.datamodules.splits import set_aside, trainable_rows
 
 
@@ -98,3 +101,33 @@ def test_a_class_with_one_speaker_is_named():
     corpus = corpus_of(["a", "b"] * 10 + ["rare"] * 2, speaker=[*np.arange(20) // 4, 0, 0])
     with pytest.raises(DataError, match="'rare' has only one speaker"):
         make_split(corpus)
+
+
+@pytest.mark.parametrize("name", ["auto", "speaker", "holdout"])
+@pytest.mark.parametrize("columns", [{}, {"speaker": [1] * 20}, {"split": ["train"] * 14 + ["test"] * 6}])
+def test_voices_that_cannot_be_kept_apart_get_no_folds_unless_asked(name, columns):
+    corpus = corpus_of(["angry", "sad"] * 10, **columns)
+    split = make_split(corpus, SplitOptions(split=name))
+    assert not split.folds and split.protocol.startswith("no score")
+    asked = "given" if "split" in columns else "random"
+    assert f"split={asked}" in split.notes[0] and make_split(corpus, SplitOptions(split=asked)).folds
+
+
+@pytest.mark.parametrize(
+    ("layout", "speakers"),
+    [
+        ("{label}/name{who:c}_{take:02}.wav", 9),
+        ("{label}/{who}/{take}.wav", 9),
+        ("{label}/{who}a0{take}{code}a.wav", 9),
+        ("{label}/03-01-0{code}-0{take}-{who}.wav", 9),
+        ("{label}/{label}_{who}_{take}.wav", 9),
+        ("{label}/F_{who}_S_{take}_{label}_1.wav", 9),
+        ("{label}/{label}_{who}{take}.wav", 0),
+        ("{label}/clip{code}{who}{take}.wav", 0),
+    ],
+)
+def test_speakers_are_found_in_names_and_counts_of_takes_are_not(layout, speakers):
+    rows = list(itertools.product(enumerate(["angry", "sad"]), range(97, 106), range(3)))
+    paths = [layout.format(code=code, label=label, who=who, take=take) for (code, label), who, take in rows]
+    found = speaker_rule(corpus_of([label for (_, label), *_ in rows], audio=paths))
+    assert len(found[1] if found else ()) == speakers

@@ -100,7 +100,7 @@ def test_the_command_runs_as_slurm_starts_it_and_speaks_once(clips, tmp_path, bi
     job = {"SLURM_NTASKS": "2", "SLURM_NNODES": "1", "SLURM_NODEID": "0", "SLURM_NODELIST": "127.0.0.1"}
     job |= {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "MASTER_PORT": free_port(), "OMP_NUM_THREADS": "1"} | binding
     tasks = [job | {"SLURM_PROCID": place, "SLURM_LOCALID": place} for place in "01"]
-    first, second = together(*(([*command, "epochs=1", "split=holdout"], task) for task in tasks))
+    first, second = together(*(([*command, "epochs=1", "split=holdout", "speaker=^(s.)"], task) for task in tasks))
     assert (first[2], second[2]) == (0, 0), first[1] + second[1]
     assert "UAR" in first[0] and "54 clips" in first[1] and "UAR" not in second[0] and "54 clips" not in second[1]
     assert json.loads((tmp_path / "run/metrics.json").read_text())["world_size"] == 2
@@ -156,7 +156,7 @@ def test_training_leaves_gpus_that_it_cannot_use_and_the_callers_random_numbers_
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_rng_state", too_old)
     before = torch.get_rng_state()
-    assert mejaj.train("demo", clips, tmp_path / "run", epochs=1, split="holdout").scores
+    assert mejaj.train("demo", clips, tmp_path / "run", epochs=1, split="holdout", speaker="^(s.)").scores
     assert torch.equal(before, torch.get_rng_state())
 
 

@@ -35,7 +35,7 @@ def test_the_report_has_the_scores_before_and_after_and_the_source_is_untouched(
     run = mejaj.train("tuned/recipe.yaml", out="again")
     found = run.metrics["finetuning"]
     assert status == 0 and "before" in output and content(source.path) == before
-    assert (found["labels"], found["clips"], run.model.labels) == (["angry", "Sad"], 36, ("<new>", "angry", "Sad"))
+    assert (found["labels"], found["clips"], run.model.labels) == (["angry", "Sad"], 12, ("<new>", "angry", "Sad"))
     assert found["before"]["uar"] < 0.1 and found["after"]["uar"] > 0.9
     assert (run.path / "predictions.csv").read_bytes() == (tmp_path / "tuned/predictions.csv").read_bytes()
     page = (run.path / "report.html").read_text()
@@ -88,7 +88,8 @@ def test_a_text_model_is_fine_tuned_to_numeric_targets(tmp_path, tiny_text):
     rows = pd.DataFrame({"text": texts, "label": ["a"] * 10 + ["z"] * 10})
     featurizer = {"name": "text", "checkpoint": tiny_text}
     run = mejaj.train("speech", table(rows), tmp_path / "classes", featurizer=featurizer, folds=2)
-    tuned = mejaj.finetune(run, table(rows.assign(label=[1.5] * 10 + [7.5] * 10)), tmp_path / "numbers", folds=2)
+    rows = rows.assign(text=rows["text"] + " y", label=[1.5] * 10 + [7.5] * 10)
+    tuned = mejaj.finetune(run, table(rows), tmp_path / "numbers", folds=2)
     assert tuned.scores["pearson"] > 0.8 and "too few labels" in tuned.metrics["notes"][-1]
 
 

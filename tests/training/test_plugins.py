@@ -90,7 +90,9 @@ for n in (1, 2):
 def test_an_edited_component_gets_no_stale_features_and_no_finished_run(clips, tmp_path):
     def train(text, out):
         exec(text, {"__name__": "notebook"})
-        return (mejaj.train("demo", clips, tmp_path / out, **OWN).path / "predictions.csv").read_bytes()
+        return (
+            mejaj.train("demo", clips, tmp_path / out, **OWN | {"speaker": "^(s.)"}).path / "predictions.csv"
+        ).read_bytes()
 
     first = train(EXAMPLE, "first")
     assert train(EXAMPLE, "first") == first != train(EXAMPLE.replace("log1p()", "sqrt()"), "featurizer")
@@ -103,7 +105,7 @@ def test_an_unregistered_featurizer_is_cached_by_its_arguments_and_predicts(clip
     exec(re.sub("@mejaj.*\n", "", EXAMPLE), names := {"__name__": "notebook"})
     for bands in (4, 6):
         featurizer = names["Bands"](16_000, bands)
-        (values, _), *_ = next(iter(CorpusDataModule(clips, featurizer).test_dataloader())).inputs.values()
+        (values, _), *_ = next(iter(CorpusDataModule(clips, featurizer).predict_dataloader())).inputs.values()
         assert values.shape[1] == bands
     assert Model(Task(kind="classes", labels=("a", "b")), featurizer).predict(clips / "sad/s1_1.wav")[0].label
 

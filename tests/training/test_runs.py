@@ -25,7 +25,7 @@ def predictions(run):
 def test_a_run_folder_holds_what_it_promises(clips, tmp_path, quick):
     run = mejaj.train("speech", clips, tmp_path / "run", speaker=SPEAKER, **quick)
     files = {path.relative_to(run.path).as_posix() for path in run.path.rglob("*") if path.is_file()}
-    model = {"model/config.json", "model/model.safetensors", "model/README.md"}
+    model = {"model/config.json", "model/model.safetensors", "model/README.md", "model/heard.json"}
     logs = {f"logs/{stage}/model/metrics.csv" for stage in ("fold-0", "fold-1", "fold-2", "final")}
     assert files == {"recipe.yaml", "predictions.csv", "metrics.json", "report.html", *model, *logs}
     table, metrics = predictions(run), json.loads((run.path / "metrics.json").read_text())
@@ -94,7 +94,7 @@ def test_unknown_speakers_are_called_so_everywhere_and_labels_stay_text(manifest
 def test_several_targets_train_and_evaluate(manifest, tmp_path, quick, scale, score):
     manifest["low"], manifest["slow"] = (manifest["label"] == "sad") * scale, (manifest["label"] != "angry") * scale
     data = datasets.Dataset.from_pandas(manifest)
-    run = mejaj.train("speech", data, tmp_path / "run", label=["low", "slow"], **quick)
+    run = mejaj.train("speech", data, tmp_path / "run", label=["low", "slow"], split="holdout", **quick)
     assert list(predictions(run))[3:7] == ["low", "low_prediction", "slow", "slow_prediction"]
     assert run.scores[score] > 0.8 > run.metrics["baseline"][score]
     other = mejaj.evaluate(run, data.remove_columns("low"))
@@ -103,10 +103,9 @@ def test_several_targets_train_and_evaluate(manifest, tmp_path, quick, scale, sc
 
 def test_evaluate_chooses_among_shared_labels_and_says_what_it_left_out(manifest, tmp_path, quick):
     run = mejaj.train("speech", datasets.Dataset.from_pandas(manifest), tmp_path / "run", split="holdout", **quick)
-    assert "too narrow" in run.metrics["notes"][0]
     manifest["label"] = manifest["label"].replace({"happy": "calm", "sad": "Sad"})
     other = mejaj.evaluate(run, datasets.Dataset.from_pandas(manifest), tmp_path / "other")
-    assert other.metrics["clips"] == 36 and other.scores["uar"] == 1
+    assert other.metrics["clips"] == 12 and other.scores["uar"] == 1
     assert "calm (18 clips)" in other.metrics["notes"][0] and "happy" in other.metrics["notes"][1]
     np.testing.assert_allclose(predictions(other)[["p_angry", "p_Sad"]].sum(axis=1), 1, atol=1e-6)
     with pytest.raises(DataError, match="too few are shared"):
@@ -114,8 +113,10 @@ def test_evaluate_chooses_among_shared_labels_and_says_what_it_left_out(manifest
 
 
 def test_without_refit_no_model_is_saved(clips, tmp_path, quick):
-    run = mejaj.train("speech", clips, tmp_path / "run", refit=False, **quick)
+    run = mejaj.train("speech", clips, tmp_path / "run", refit=False, speaker=SPEAKER, **quick)
     assert run.model is None and not (run.path / "model").exists()
+    with pytest.raises(DataError, match="neither a score nor a model"):
+        mejaj.train("speech", clips, tmp_path / "nothing", refit=False, **quick)
 
 
 def test_check_finds_duplicates_bad_files_and_confounds(clips, tmp_path):
@@ -144,4 +145,4 @@ def test_a_papers_split_may_add_test_copies_which_are_also_scored_apart(clips, t
     assert run.metrics["clean_scores"]["accuracy"] == (table["label"] == table["prediction"])[:18].mean()
     assert len(run.metrics["curves"][0]["b"]["train_loss"]) == 2
     assert "Learning curves" in (run.path / "report.html").read_text()
-    assert mejaj.train("speech", clips, tmp_path / "honest", **settings).metrics["clips"] == 54
+    assert mejaj.train("speech", clips, tmp_path / "honest", speaker=SPEAKER, **settings).metrics["clips"] == 54

@@ -15,11 +15,12 @@ from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import ALONE, Ranks, from_first, world_size
+from mejaj.datamodules.heard.record import UNRECORDED, Heard, from_json, joined, to_json
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.datamodules.loaders import Loader
 from mejaj.zoo.predictions import Prediction
 from mejaj.zoo.predictor import Predictor
-from mejaj.zoo.storage.configs import settings_of
+from mejaj.zoo.storage.configs import models_of, settings_of
 from mejaj.zoo.storage.publishing import Upload
 
 
@@ -45,6 +46,15 @@ def labelled(batch: Batch) -> Tensor:
     if batch.targets is None:
         raise ValueError("This batch has no targets. Train and score on batches from a CorpusDataModule.")
     return batch.targets
+
+
+def heard_from(loaders: Any) -> Heard:
+    """The record of what a Trainer's loaders hold. Of a loader that is not mejaj's, nothing is known."""
+    if isinstance(loaders, Loader):
+        return loaders.dataset.heard()
+    if isinstance(loaders, list | tuple | dict) and not any(isinstance(item, Batch) for item in loaders):
+        return joined(*map(heard_from, loaders.values() if isinstance(loaders, dict) else loaders))
+    return () if loaders is None else UNRECORDED
 
 
 def cpu_state(module: torch.nn.Module) -> dict[str, Tensor]:
@@ -87,14 +97,21 @@ class ZooModule(lightning.LightningModule):
     def arguments(self) -> dict[str, Any]:
         """The hyper-parameters. They lack `model` if one of its parts has no registered name."""
         try:
-            return {"model": settings_of(self.model.config())} | self.training_settings()
+            config = self.model.config()
         except RecipeError:
             return self.training_settings()
+        for model in models_of(config):
+            model.heard = {}  # They build an untrained model, and loggers send them.
+        return {"model": settings_of(config)} | self.training_settings()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # A rate may have been tuned since, and a subclass's own `save_hyperparameters` keeps the model as an object.
         own = {key: value for key, value in self.hparams.items() if key not in ("model", "members") and key[0] != "_"}
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = own | self.arguments()
+        checkpoint["heard"] = to_json(self.model.heard)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.model.heard = from_json(checkpoint.get("heard", "[]"), "The checkpoint's 'heard'")
 
     def on_device(self, batches: Iterable[Batch], ranks: Ranks = ALONE) -> Iterator[Batch]:
         """Undivided batches on this module's device, in the same order every time: all, or this rank's share."""
@@ -115,6 +132,9 @@ class ZooModule(lightning.LightningModule):
     def on_train_start(self) -> None:
         if listening := getattr(self.trainer.train_dataloader, "listening", None):
             self.model.listening = listening
+        # Validation clips choose the epoch and a vote's weights.
+        loaders = [self.trainer.train_dataloader, self.trainer.val_dataloaders]
+        self.model.heard = joined(self.model.heard, heard_from(loaders))
         self.start(self.trainer.train_dataloader)  # type: ignore[arg-type]
         if world_size() > 1:  # GPUs may round differently, and the ranks must start as one.
             self.load_state_dict(from_first(lambda: cpu_state(self)))

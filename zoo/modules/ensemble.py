@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import ModelError
 from mejaj.datamodules.batches import Batch
+from mejaj.datamodules.heard.record import joined
 from mejaj.zoo.model import Model
-from mejaj.zoo.modules.base import ZooModule, labelled
+from mejaj.zoo.modules.base import ZooModule, heard_from, labelled
 from mejaj.zoo.modules.supervised import module_for
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import build
@@ -140,6 +141,7 @@ class SoftVotingEnsemble(ZooModule):
         worth a few clips.
         """
         self.eval()
+        self.model.heard = joined(self.model.heard, heard_from(batches))
         with torch.no_grad():
             pairs = [(self.model.member_scores(batch), labelled(batch)) for batch in self.on_device(batches)]
         scores, targets = map(torch.cat, zip(*pairs, strict=True))

@@ -1,5 +1,6 @@
 """Opening a model folder, strictly: no pickle, no import path, and no tensor too few or too many."""
 
+import json
 import math
 import os
 from pathlib import Path
@@ -14,11 +15,13 @@ from mejaj.core.errors import MejajError, ModelError, some
 from mejaj.core.recipes import checked
 from mejaj.core.registry import builtin_models
 from mejaj.core.schema import ModelConfig, VoteConfig
+from mejaj.datamodules.heard.record import RECORD, Heard, from_json, from_public, joined
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.predictor import Predictor
-from mejaj.zoo.storage.configs import Config, parse_config, read_config
+from mejaj.zoo.storage.configs import Config, models_of, parse_config, read_config
 from mejaj.zoo.storage.downloading import download, download_if_any, is_hub_id
+from mejaj.zoo.storage.migrations import heard_in_run
 from mejaj.zoo.storage.saving import CARD, CONFIG, WEIGHTS, read_card
 from mejaj.zoo.vote import SoftVote
 
@@ -79,7 +82,9 @@ def _build(config: Config, featurizers: FeaturizerCache, sizes: list[int], held:
     sizes.append(sum(tensor.numel() for part in (featurizer, outline) for tensor in part.state_dict().values()))
     if sum(sizes) > held + _SPARE_VALUES:
         raise ModelError(f"Its members have {sum(sizes):,} values, and {WEIGHTS} has only {held:,}.")
-    return Model(config.task, featurizer, config.network, config.listening)
+    model = Model(config.task, featurizer, config.network, config.listening)
+    model.heard = joined(model.heard, from_public(config.heard))
+    return model
 
 
 def build(settings: dict[str, Any]) -> Predictor:
@@ -105,6 +110,17 @@ def _check_tensors(tensors: dict[str, Tensor], expected: dict[str, Tensor], path
     for fault, names in faults.items():
         if names:
             raise ModelError(f"{path} {fault} {some(names)}. Copy the model folder again.")
+
+
+def read_heard(folder: Path) -> Heard:
+    """What the model in a folder has heard: its record, or what its run folder, config and card still tell."""
+    if (folder / RECORD).is_file():
+        return from_json((folder / RECORD).read_bytes(), folder / RECORD)
+    config, run = read_config(folder / CONFIG, card := read_card(folder)), folder.resolve().parent
+    in_run = folder.resolve().name == "model" and (run / "recipe.yaml").is_file()
+    if in_run and json.loads((folder / CONFIG).read_bytes())["format_version"] == 1:
+        return heard_in_run(run, card)
+    return joined(*(from_public(model.heard) for model in models_of(config)))
 
 
 def load(
@@ -136,6 +152,7 @@ def load(
         raise kind(f"The model in {folder / CONFIG} cannot be built. {error}") from error
     _check_tensors(tensors, predictor.state_dict(), folder / WEIGHTS)
     predictor.load_state_dict(tensors)
+    predictor.heard = read_heard(folder)
     if card := read_card(folder):
         predictor.card = card
     return predictor.to(device or default_device()).eval()

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from mejaj.core.components import specs_in
 from mejaj.core.corpora import BUILTIN_CORPORA
 from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, Sound
+from mejaj.core.registry import builtin_models
 from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task, canonical
+from mejaj.datamodules.heard.record import PRIVATE, Heard, Hearing, from_public, published
 
 _AFFECT = re.compile(
     r"neu|calm|ang|hap|joy|sad|fear|fea$|anx|dis|sur|bor|exc|fru|contempt|stress|arousal|valence|dominance|"
@@ -16,9 +19,38 @@ _AFFECT = re.compile(
 _SYNTHETIC_LABELS = {"angry", "happy", "sad"}
 
 
+def _credited(card: str) -> set[str]:
+    return {name for name in re.findall(r"^- ([\w-]+): ", card, re.MULTILINE) if name in BUILTIN_CORPORA}
+
+
+def _parent(card: str) -> str | None:
+    found = re.search(r"^It was fine-tuned from (.*)\.$", card, re.MULTILINE)
+    return found[1].replace("\\", "") if found else None
+
+
+def _corpora_of(card: str) -> dict[str, str]:
+    """All of each corpus that a card of format 1 credits, and any data that it does not name."""
+    names = {published(name) or PRIVATE for name in _credited(card)}
+    others = re.search("^- Data of the model's maker| on the Hub, whose page", card, re.MULTILINE)
+    if not names or others or _parent(card) not in (None, *builtin_models()):
+        names.add(PRIVATE)
+    return dict.fromkeys(sorted(names), "")
+
+
+def heard_in_run(run: Path, card: str) -> Heard:
+    """The record of a model of format 1, with its run folder wherever that can tell more than its card."""
+    heard, parent = from_public(_corpora_of(card)), _parent(card)
+    own = Hearing(run=str(run.absolute()))
+    if parent is None:
+        return tuple(hearing.model_copy(update={"run": own.run}) for hearing in heard)
+    # The run tells nothing of what its source had heard.
+    inherited = tuple(hearing for hearing in heard if hearing.corpus or parent not in builtin_models())
+    return (*inherited, own) if Hearing() in heard else inherited
+
+
 def _sound_of(task: Task, card: str, reads_text: bool) -> Sound:
     """What a model of format 1 learned from, as far as its card's corpora and its labels tell."""
-    credited = {name for name in re.findall(r"^- ([\w-]+): ", card, re.MULTILINE) if name in BUILTIN_CORPORA}
+    credited = _credited(card)
     if credited & {"synthetic", "gtzan", "survey"}:
         return "any"
     labels = set(map(canonical, task.labels))
@@ -48,5 +80,8 @@ def _listening_of(model: ModelConfig, card: str) -> Listening:
 
 def migrate(models: Sequence[ModelConfig], version: int, card: str) -> None:
     """Give a saved model, or each member of a vote, what its format version did not record."""
-    for model in models if version == 1 else ():
-        model.listening = _listening_of(model, card)
+    for model in models:
+        if version == 1:
+            model.listening = _listening_of(model, card)
+        if "heard" not in model.model_fields_set:
+            model.heard = _corpora_of(card)

@@ -14,6 +14,7 @@ from mejaj.core.files import absolute
 from mejaj.core.recipes import checked
 from mejaj.core.registry import class_attribute
 from mejaj.core.schema import SavedConfig
+from mejaj.datamodules.heard.record import without_marks
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.zoo.storage.cards import config_metadata, is_local, join_card, kept_examples, listed, plain_card, split_card
 from mejaj.zoo.storage.configs import CHECKPOINT_OPTIONS, Config, components, models_of, settings_of
@@ -131,7 +132,7 @@ def push(
         raise ModelError(f"'{repo_id}' is no Hub id. Write ORG/NAME, with your user name or an organisation as ORG.")
     renamed = _without_paths(config, checkpoints, ask_hub=not dry_run)
     card = _public_card(renamed, card or plain_card(renamed), repo_id, license, languages)
-    files = model_files(renamed, tensors, card)
+    files = model_files(renamed, without_marks(tensors), card)
     for name in (CONFIG, CARD):
         if path := _PATH.search(html.unescape(files[name].decode())):
             raise ModelError(f"The model's {name} holds the local path {path[0]}. Take it out, and push again.")

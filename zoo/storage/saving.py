@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from mejaj.core.files import json_text, new_folder
+from mejaj.datamodules.heard.record import RECORD, Heard, to_json, without_marks
 from mejaj.zoo.storage.cards import plain_card
 from mejaj.zoo.storage.configs import Config, settings_of
 
@@ -29,8 +30,16 @@ def model_files(config: Config, tensors: Mapping[str, Tensor], card: str | None)
     }
 
 
-def save_model(config: Config, tensors: Mapping[str, Tensor], folder: Path, card: str | None) -> None:
-    """Write the config, the tensors and a card. An existing folder is never overwritten."""
+def public_files(folder: Path) -> dict[str, bytes]:
+    """A model folder's files as they may leave the user's disk."""
+    weights = save(without_marks(load_file(folder / WEIGHTS)))
+    return {CONFIG: (folder / CONFIG).read_bytes(), WEIGHTS: weights, CARD: (folder / CARD).read_bytes()}
+
+
+def save_model(config: Config, tensors: Mapping[str, Tensor], folder: Path, card: str | None, heard: Heard) -> None:
+    """Write the config, the tensors, a card and the record. An existing folder is never overwritten."""
     with new_folder(folder) as partial:
         for name, content in model_files(config, tensors, card).items():
             (partial / name).write_bytes(content)
+        if heard:
+            (partial / RECORD).write_text(to_json(heard), encoding="utf-8")

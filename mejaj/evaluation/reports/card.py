@@ -12,6 +12,7 @@ from mejaj.core.corpora import CORPORA
 from mejaj.core.registry import builtin_models, builtin_recipes
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.sources import Source
+from mejaj.datamodules.manifest.speakers import confounding_note
 from mejaj.evaluation.reports.pages import NAMES, render
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.cards import config_metadata, is_local, join_card, kept_examples, listed, split_card, usage
@@ -122,6 +123,7 @@ def model_card(
         parent=parent,
         usage=usage(config),
         spoken=corpus.spoken,
+        confounding=confounding_note(shares) if (shares := metrics.get("confounded")) else "",
         personality=model.task.personality,
         kept_examples=kept_examples(config),
         credits=credit_lines(names),

@@ -5,10 +5,13 @@ speakers cost one matrix product.
 """
 
 import numpy as np
+from scipy.special import stdtrit
 
 from mejaj.core.task import TaskKind
 from mejaj.evaluation.scores.bootstrap import bootstrap, interval
 
+FEWEST_UNITS = 5
+_RANGES = {"pearson": (-1, 1), "ccc": (-1, 1), "mae": (0, None), "rmse": (0, None)}
 CALIBRATION_BINS = 15
 
 HEADLINE: dict[TaskKind, tuple[str, ...]] = {
@@ -104,9 +107,18 @@ def overall(kind: TaskKind, sums: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def intervals(kind: TaskKind, unit_sums: np.ndarray, seed: int) -> dict[str, list[float]]:
-    """95% percentile intervals, from drawing whole units (speakers) with replacement."""
+    """95% percentile intervals, from drawing whole units (speakers) with replacement.
+
+    The draws of very few units spread far too little, so those get Student's t interval, within the score's range.
+    """
     scores = overall(kind, np.concatenate([*bootstrap(unit_sums, np.random.default_rng(seed))]))
-    return {name: interval(values) for name, values in scores.items()}
+    if not 1 < (units := len(unit_sums)) < FEWEST_UNITS:
+        return {name: interval(values) for name, values in scores.items()}
+    reach = np.array([-1, 1]) * stdtrit(units - 1, 0.975) * np.sqrt(units / (units - 1))
+    return {
+        name: np.clip(score + reach * scores[name].std(), *_RANGES.get(name, (0, 1))).tolist()
+        for name, score in overall(kind, unit_sums.sum(0)).items()
+    }
 
 
 def calibration(truth: np.ndarray, scores: np.ndarray) -> tuple[float, list[dict[str, float]]]:

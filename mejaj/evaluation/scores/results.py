@@ -10,10 +10,18 @@ import numpy as np
 from mejaj.core.errors import some
 from mejaj.core.escaping import csv_text
 from mejaj.core.task import Task
-from mejaj.evaluation.scores.metrics import calibration, decide, intervals, overall, per_label, statistics, sums_by
+from mejaj.evaluation.scores.metrics import (
+    FEWEST_UNITS,
+    calibration,
+    decide,
+    intervals,
+    overall,
+    per_label,
+    statistics,
+    sums_by,
+)
 from mejaj.evaluation.scores.traits import Items, Levels
 
-_FEWEST_UNITS = 5
 _MOST_WITH_INTERVALS = 12
 
 
@@ -75,7 +83,7 @@ def _by_column(results: Results, groups: np.ndarray, seed: int) -> dict[str, dic
     for name, entry in found.items() if len(found) <= _MOST_WITH_INTERVALS else ():
         own = groups == name
         sums = sums_by(results.units[own], terms[own])[1]
-        entry["intervals"] = intervals(results.task.kind, sums, seed) if len(sums) >= _FEWEST_UNITS else None
+        entry["intervals"] = intervals(results.task.kind, sums, seed) if len(sums) >= FEWEST_UNITS else None
     return found
 
 
@@ -94,8 +102,8 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         return {label: _plain(scores, place) for place, label in enumerate(results.task.labels)}
 
     cautions = []
-    if len(unit_sums) < _FEWEST_UNITS:
-        cautions.append(f"The intervals rest on only {len(unit_sums)} {unit_name}(s), so they are too narrow.")
+    if unit_name != results.unit_name:
+        cautions.append(f"The scores and their intervals are of one {results.unit_name} alone.")
     if kind == "classes" and (absent := np.delete(results.task.labels, results.truth)).size:
         cautions.append(f"No held-out clip is labelled {some(absent.tolist())}, so UAR leaves that out.")
     members = {name: results.terms(scores) for name, scores in results.members.items()}

@@ -12,6 +12,7 @@ from mejaj.core.schema import Training
 from mejaj.datamodules.distributed import from_first, rank, world_size
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.heard.record import UNRECORDED, heard_by
 from mejaj.datamodules.music.grams import CodeSet, GramSet
 from mejaj.datamodules.music.songs import song_digests
 from mejaj.featurizers.papers.vae import VAEEncoder
@@ -73,5 +74,5 @@ def vae_remarks(source: FeatureSet, tested: np.ndarray) -> Iterator[str]:
             yield "VAE trained within each fold"
         elif heard := vae.has_heard(song_digests(source.corpus))[tested].sum():
             yield f"VAE heard {heard} of the {len(tested)} held-out clips"
-        else:
+        elif heard_by(vae) != UNRECORDED:
             yield "VAE trained on other recordings"

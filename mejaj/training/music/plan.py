@@ -10,6 +10,7 @@ from mejaj.core.errors import RecipeError
 from mejaj.core.registry import resolve
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
+from mejaj.datamodules.heard.record import Heard, heard_by, joined
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.music.grams import CodeSet
@@ -66,6 +67,12 @@ class SongPlan(Plan):
             raise RecipeError("split=paper scores single segments, so every member needs the same seconds and hop.")
         segments = as_segments(songs, cutters[0])
         return balanced(segments, recipe.seed) if recipe.class_weights == "balanced" else segments
+
+    @classmethod
+    def heard(cls, recipe: Recipe) -> Heard:
+        """Also the songs of a VAE that is trained already, which the paper's own split scores all the same."""
+        vaes = [] if recipe.split == "paper" else map(heard_by, _song_featurizers(recipe))
+        return joined(super().heard(recipe), *vaes)
 
     def fold_features(self, features: dict[str, FeatureSet], stage: str, context: RunContext) -> dict[str, FeatureSet]:
         fitted = dict(features)

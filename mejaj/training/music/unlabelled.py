@@ -37,7 +37,7 @@ class UnlabelledPlan(Plan):
         if (~held).sum() < 2 or not held.any():
             raise DataError("A VAE needs at least three different songs: one is held out to score it. Add more.")
         protocol = f"reconstruction of MFCC-grams, holdout by {by}"
-        return cls(recipe, name, corpus, Split(protocol, [Fold(rows[~held], rows[held])], units))
+        return cls(recipe, name, corpus, Split(protocol, [Fold(rows[~held], rows[held])], units, single=True))
 
     def feature_sets(self, source_model: SourceModel | None) -> dict[str, FeatureSet]:
         assert self.recipe.featurizer

@@ -13,6 +13,7 @@ from mejaj.datamodules.distributed import rank
 from mejaj.evaluation.scores.metrics import decide
 from mejaj.evaluation.scores.results import Results
 from mejaj.training.workspace import Workspace
+from mejaj.zoo.storage.saving import public_files
 
 
 class _Prefixed(Logger):
@@ -129,7 +130,11 @@ class WandbTracker(Tracker):
             matrix = wandb.plot.confusion_matrix(y_true=results.truth.tolist(), preds=guesses, class_names=names)
             run.log({"confusion_matrix": matrix})
         if model.is_dir():
-            run.log_artifact(model, name=f"model-{self.workspace.fingerprint[:8]}", type="model")
+            artifact = wandb.Artifact(f"model-{self.workspace.fingerprint[:8]}", "model")
+            for name, content in public_files(model).items():
+                with artifact.new_file(name, "wb") as file:
+                    file.write(content)
+            run.log_artifact(artifact)
 
     def _finish(self, stages: set[str], failed: bool = False) -> None:
         for stage in stages:

@@ -74,7 +74,7 @@ def test_a_fine_tuned_model_without_a_score_names_its_parent_and_keeps_its_credi
     loaded.card = str(card_of(known("ravdess")))
     card = card_of(OWN, metrics={"scores": {}}, parent=Parent.of(given, loaded))
     assert f"fine-tuned from {named}." in card.text and "Livingstone" in card.text
-    assert "no clips were held out" in card.text and card.data.eval_results is None
+    assert "no unheard speakers were held out" in card.text and card.data.eval_results is None
     assert (card.data.license, card.data.language) == ("cc-by-nc-sa-4.0", ["en", "hi"])
     assert card.data.base_model == ([named] if "/" in named else None)
 

@@ -54,3 +54,10 @@ def test_intervals_are_wide_when_errors_belong_to_speakers():
     by_speaker, by_clip = (intervals("classes", sums, 0)["uar"] for sums in (sums_by(speakers, terms)[1], terms))
     assert by_speaker[0] <= 0.5 < by_clip[0] < 0.7 < by_clip[1] < 0.9 <= by_speaker[1]
     assert np.diff(by_clip) == pytest.approx(2 * 1.96 * (0.21 / 1000) ** 0.5, rel=0.15)
+
+
+def test_an_interval_on_three_speakers_is_students():
+    hits = np.arange(300) % 100 < np.repeat([60, 65, 70], 100)
+    sums = sums_by(np.arange(300) // 100, statistics("classes", np.zeros(300, int), np.eye(2)[1 - hits]))[1]
+    reach = 4.303 * 0.05 / 3**0.5
+    assert intervals("classes", sums, 0)["accuracy"] == pytest.approx([0.65 - reach, 0.65 + reach], abs=0.01)

@@ -138,13 +138,16 @@ def test_a_stock_trainer_fits_a_classifier(songs):
     assert fitter.test(module, data, verbose=False)[0]["test_uar"] > 0.8
 
 
-def test_a_vae_trained_alone_serves_other_recipes_which_say_what_it_heard(songs, tmp_path):
+def test_a_vae_trained_alone_serves_other_recipes_which_score_only_other_songs(songs, tmp_path):
     settings = {"featurizer.seconds": 1, "featurizer.hop": 2, "epochs": 60, "batch_size": 4, "validation": 0.3}
     vae = mejaj.train("vae45", [songs / "blues", songs / "metal"], tmp_path / "vae", **settings)
     assert vae.scores["rmse"] < vae.metrics["baseline"]["rmse"]
     featurizer = {"name": "vae", "checkpoint": str(vae.path)}
     run = mejaj.train("demo", songs, tmp_path / "run", featurizer=featurizer, network="linear", epochs=1, folds=2)
-    assert run.metrics["protocol"].endswith(f"VAE heard {12 - vae.metrics['clips']} of the 18 held-out clips")
+    assert run.metrics["clips"] == 6 + vae.metrics["clips"]
+    for model in (vae.model, run.model):
+        sent = model.push_to_hub("me/vae", dry_run=True).files["model.safetensors"]
+        assert not any(mark.numpy().tobytes() in sent for mark in model.featurizer.heard)
     with pytest.raises(mejaj.MejajError, match="latent=45, not 90"):
         VAEEncoder(checkpoint=str(vae.path), latent=90)
     shutil.rmtree(vae.path)

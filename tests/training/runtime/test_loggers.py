@@ -56,6 +56,7 @@ def test_wandb_gets_the_recipe_curves_matrix_and_model_in_one_group(clips, tmp_p
     assert losses == pytest.approx(run.metrics["curves"][1]["model"]["train_loss"], abs=1e-5)
     files = {entry.path for record in logs["result"] for entry in record.artifact.manifest.contents}
     assert {"model.safetensors", "config.json"} <= files and any("confusion_matrix" in name for name in files)
+    assert "heard.json" not in files and (run.path / "model" / "heard.json").is_file()
 
 
 def test_wandb_without_a_key_is_refused_before_training_and_never_prompts(clips, tmp_path, no_account):
@@ -65,7 +66,8 @@ def test_wandb_without_a_key_is_refused_before_training_and_never_prompts(clips,
 
 
 def test_by_default_wandb_is_not_even_imported(clips, tmp_path):
-    code = "import sys, mejaj; mejaj.train('demo', *sys.argv[1:], epochs=1, folds=2); print('wandb' in sys.modules)"
+    code = "import sys, mejaj; mejaj.train('demo', *sys.argv[1:], epochs=1, split='random')"
+    code += "; print('wandb' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, clips, tmp_path / "run"], capture_output=True, input=b"")
     assert done.stdout.strip() == b"False" and (tmp_path / "run/logs/fold-0/model/metrics.csv").exists()
 
@@ -73,7 +75,8 @@ def test_by_default_wandb_is_not_even_imported(clips, tmp_path):
 def test_tensorboard_gets_each_fits_curves(clips, tmp_path, cli):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    assert cli("train", "demo", "--data", clips, "--out", "run", "logger=tensorboard", "epochs=2", "folds=2")[0] == 0
+    words = ["logger=tensorboard", "epochs=2", "folds=2", "split=random"]
+    assert cli("train", "demo", "--data", clips, "--out", "run", *words)[0] == 0
     events = EventAccumulator(str(tmp_path / "run/logs/fold-1/model")).Reload().Scalars("train_loss")
     table = pd.read_csv(tmp_path / "run/logs/fold-1/model/metrics.csv")
     assert [event.value for event in events] == pytest.approx(list(table["train_loss"]), abs=1e-5) and len(table) == 2

@@ -56,7 +56,7 @@ def test_a_run_that_dies_after_every_save_ends_as_an_unbroken_one_and_repeats_no
 
 @pytest.mark.parametrize("change", ["recipe", "audio", "label"])
 def test_changed_settings_or_data_never_continue_stale_work(clips, tmp_path, monkeypatch, write_audio, change):
-    data, settings = shutil.copytree(clips, tmp_path / "data"), {"epochs": 2, "split": "holdout"}
+    data, settings = shutil.copytree(clips, tmp_path / "data"), {"epochs": 2, "split": "holdout", "speaker": "^(s.)"}
     with monkeypatch.context() as patch, pytest.raises(Killed):
         die_after_saving(patch, 2)
         mejaj.train("demo", data, tmp_path / "run", **settings)

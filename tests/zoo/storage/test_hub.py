@@ -87,7 +87,7 @@ def test_a_run_is_pushed_privately_with_its_card_and_nothing_personal(hub, tmp_p
     assert run.metrics["protocol"] in uar.metric_name
     assert 'mejaj.load("me/model")' in card.text
     assert run.model.push_to_hub("me/model", license="cc-by-4.0", dry_run=True).files == repository.files()
-    assert mejaj.evaluate("me/model", tmp_path / "clinic.csv").metrics["clips"] == len(manifest)
+    assert mejaj.evaluate("me/model", tmp_path / "clinic.csv", unheard=True).metrics["clips"] == len(manifest)
 
 
 def test_a_dry_run_lists_the_files_and_needs_neither_token_nor_hub(hub, tmp_path, monkeypatch):
