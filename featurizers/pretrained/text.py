@@ -153,8 +153,8 @@ class TextEncoder(Pretrained):
             block.train(self.training and trainable)
         frozen = (self._remembered if trainable and self.frozen_layers and on_host(ids) else self._frozen)(ids, lengths)
         *read, states = frozen.split(self.network.config.hidden_size, -1)
-        read += self._run(states, lengths, range(self.frozen_layers + 1, self.layers[-1] + 1))[0]
-        features = torch.cat(read, -1).mT
+        tuned, _ = self._run(states, lengths, range(self.frozen_layers + 1, self.layers[-1] + 1))
+        features = torch.cat([*read, *tuned], -1).mT
         if self.pooling == "mean":
             return masked_mean(features, lengths), torch.ones_like(lengths)
         return zero_padding(features, lengths), lengths

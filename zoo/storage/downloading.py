@@ -51,7 +51,13 @@ def download(repo_id: str, name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     with hub_errors(f"{repo_id} is not a folder here, and could not be loaded from the Hub."):
-        return Path(hf_hub_download(repo_id, name, revision=revision, library_name="mejaj"))
+        try:
+            return Path(hf_hub_download(repo_id, name, revision=revision, library_name="mejaj"))
+        except Exception as error:
+            # Older clients turn to their cache when a connection is refused, but not when it is dropped.
+            if type(error).__name__ != "RemoteProtocolError":
+                raise
+            return Path(hf_hub_download(repo_id, name, revision=revision, local_files_only=True))
 
 
 def download_if_any(repo_id: str, name: str, commit: str) -> None:

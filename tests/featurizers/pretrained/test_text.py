@@ -111,7 +111,7 @@ def test_the_transcriber_gives_what_transformers_generates(whisper_with_decoder,
     for seed in range(3):
         waveform = torch.randn(8000, generator=torch.Generator().manual_seed(seed)) / 10**seed
         mel = WhisperFeatureExtractor()(waveform.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
-        tokens = stock.generate(mel, max_length=28, **({"language": language} if language else {}))[0]
+        tokens = stock.generate(mel, max_new_tokens=28, **({"language": language} if language else {}))[0]
         assert transcriber(waveform) == "".join("ab"[token] for token in tokens if token < 2) != ""
 
 
