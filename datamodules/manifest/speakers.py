@@ -43,11 +43,11 @@ def _rules(name: str) -> Iterator[tuple[str, bool]]:
 def _could_be_speakers(names: pd.Series, labels: np.ndarray, leading: bool) -> bool:
     """Whether some values are neither the labels, nor a count of the takes, nor a mark such as F or M."""
     counts, pairs = names.value_counts(), pd.DataFrame({"name": names, "label": labels}).value_counts()
-    if len(counts) < 2 or counts.median() < 2 or counts.max() > 0.8 * len(names) or any(map(side_of, counts.index)):
+    if len(counts) < 2 or counts.median() < 2 or counts.max() > 0.8 * len(names) or all(map(side_of, counts.index)):
         return False
     if all(re.fullmatch(r"\D", name) for name in counts.index) and len(counts) < 3:
         return False
-    if len(pairs) == len(counts) <= len(set(labels)) or are_emotions_or_traits(set(counts.index)):
+    if len(pairs) == len(counts) < 2 * len(set(labels)) or are_emotions_or_traits(set(counts.index)):
         return False
     return leading or pairs.median() > 1 or not all(map(str.isdigit, counts.index))
 

@@ -122,6 +122,7 @@ def test_voices_that_cannot_be_kept_apart_get_no_folds_unless_asked(name, column
         ("{label}/03-01-0{code}-0{take}-{who}.wav", 9),
         ("{label}/{label}_{who}_{take}.wav", 9),
         ("{label}/F_{who}_S_{take}_{label}_1.wav", 9),
+        ("{label}/x{code}-0{take}-{who}.wav", 9),
         ("{label}/{label}_{who}{take}.wav", 0),
         ("{label}/clip{code}{who}{take}.wav", 0),
     ],
