@@ -20,6 +20,6 @@ from .training.api import finetune as finetune
 from .training.api import train as train
 from .training.music.grid import grid as grid
 from .training.plan import Plan as Plan
-from .training.results import Run as Run
+from .training.run import Run as Run
 from .zoo.adaptation import adapt as adapt
 from .zoo.storage.loading import load as load

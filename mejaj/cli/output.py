@@ -13,7 +13,7 @@ from mejaj.core.escaping import csv_text, terminal_text
 from mejaj.core.task import Task
 
 if TYPE_CHECKING:
-    from mejaj.training.results import Run
+    from mejaj.training.run import Run
     from mejaj.zoo.predictions import Prediction
 
 
@@ -44,9 +44,9 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
 def print_run(run: "Run") -> None:
     """The headline scores, if there are any, each beside its interval and its baseline. Only the first rank prints."""
-    from mejaj.datamodules.distributed import rank
+    from mejaj.training.runtime.devices import Devices
 
-    if rank():
+    if Devices.find(None).rank:
         return
     metrics = run.metrics
     print(f"Protocol: {metrics['protocol']}" + (f"; {metrics['clips']} clips" if metrics["scores"] else ""))

@@ -13,6 +13,7 @@ from mejaj.core.errors import DataError, MejajError
 from mejaj.core.files import refuse_existing
 from mejaj.core.recipes import checked, find_recipe, load_recipe, override
 from mejaj.core.schema import CorpusOptions, EvaluationOptions
+from mejaj.training.launch import run_recipe
 from mejaj.training.runtime.setup import Setup
 from mejaj.training.workspace import refuse_foreign
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from mejaj.datamodules.manifest.inspection import Inspection
     from mejaj.datamodules.manifest.sources import Data
     from mejaj.featurizers.base import AudioFeaturizer
-    from mejaj.training.results import Run
+    from mejaj.training.run import Run
     from mejaj.zoo.predictor import Predictor
 
 PathLike = str | os.PathLike[str]
@@ -83,7 +84,6 @@ def train(
     settings, name = load_recipe(recipe, _with_logger(overrides, logger)), find_recipe(recipe).stem
     sources = _sources(settings.data if data is None else data)
     folder, setup = _run_folder(out), Setup.of(devices, callbacks, logger)
-    from mejaj.training.runner import run_recipe
 
     with silence(setup.devices.rank > 0):
         return run_recipe(settings, name, sources, folder, setup)
@@ -118,7 +118,6 @@ def finetune(
     """
     sources, folder, setup = _sources(data), _run_folder(out), Setup.of(devices, callbacks, logger)
     from mejaj.training.finetune import SourceModel, address_of
-    from mejaj.training.runner import run_recipe
 
     with silence(setup.devices.rank > 0):
         source_model = SourceModel(address_of(model))

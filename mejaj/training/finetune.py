@@ -67,10 +67,13 @@ def address_of(model: str | os.PathLike[str] | Predictor) -> str:
 
 
 class SourceModel:
-    """A loaded copy of the source model, whose folder is only ever read. Votes within votes are flattened."""
+    """A loaded copy of the source model, whose folder is only ever read. Votes within votes are flattened.
+
+    It stays on the CPU until it is scored, since a rank loads it before it has its GPU.
+    """
 
     def __init__(self, source: str) -> None:
-        self.source, self.model = source, load(source)
+        self.source, self.model = source, load(source, device="cpu")
         self.heard = completed(self.model.heard)
         self.parent = Parent.of(source, self.model)
         self.members = {name: member for name, member, _ in _voters(self.model)}
@@ -125,6 +128,6 @@ class SourceModel:
         for source in features:
             source.prepare()
         rows, places = np.unique(results.rows, return_inverse=True)
-        before = score_rows(self.model, features, rows)[places][:, list(shared.values()), 0]
+        before = score_rows(self.model.to(features[0].device), features, rows)[places][:, list(shared.values()), 0]
         note = "The same held-out clips; each model chooses among the labels that both know."
         return contrast(results, before, results.scores[:, list(shared)], list(shared), note)

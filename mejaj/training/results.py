@@ -1,8 +1,6 @@
 """Scoring held-out rows, and the run folder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mejaj.core.errors import ModelError
 from mejaj.core.files import json_text
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import gathered
@@ -27,34 +24,7 @@ from mejaj.evaluation.scores.results import Results, write_predictions
 from mejaj.evaluation.scores.traits import agreement_of, items_of, levels_of
 from mejaj.zoo.model import Model
 from mejaj.zoo.predictor import Predictor
-from mejaj.zoo.storage.loading import load
 from mejaj.zoo.vote import SoftVote
-
-
-@dataclass(frozen=True)
-class Run:
-    """What `train` or `evaluate` gave. It can stand wherever its folder's path can."""
-
-    path: Path | None
-    metrics: dict[str, Any]
-    """The content of `metrics.json`."""
-    trained: Predictor | None = field(default=None, repr=False)
-
-    @cached_property
-    def model(self) -> Predictor | None:
-        """The model that was saved or evaluated, if any."""
-        if self.trained is None and self.path and (self.path / "model").is_dir():
-            return load(self.path)
-        return self.trained
-
-    @property
-    def scores(self) -> dict[str, float]:
-        return self.metrics["scores"]
-
-    def __fspath__(self) -> str:
-        if self.path is None:
-            raise ModelError("This evaluation wrote no folder. Give it one with out=.")
-        return str(self.path)
 
 
 @torch.no_grad()

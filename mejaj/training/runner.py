@@ -1,18 +1,15 @@
 """A plan's run on each rank: claiming the folder, training, and writing the results."""
 
-import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mejaj.core.components import specs_in
 from mejaj.core.console import progress, say
 from mejaj.core.digests import code_digests
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import json_text
-from mejaj.core.plugins import REGISTERED
 from mejaj.core.recipes import dump_recipe
 from mejaj.core.registry import resolve
 from mejaj.core.schema import Recipe
@@ -27,7 +24,8 @@ from mejaj.evaluation.scores.contrasts import contrast_sections
 from mejaj.training.cross_validation import Outcome
 from mejaj.training.finetune import SourceModel
 from mejaj.training.plan import Plan, plan_class
-from mejaj.training.results import Run, write_results
+from mejaj.training.results import write_results
+from mejaj.training.run import Run
 from mejaj.training.runtime.callbacks import Callbacks, settings_of
 from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import deterministic
@@ -76,11 +74,17 @@ def _train(
     return Run(workspace.out, outcome.metrics, outcome.model)
 
 
-def _finished(out: Path) -> Run:
-    return Run(out, json.loads((out / METRICS).read_bytes()))
-
-
-def _on_rank(plan: Plan, out: Path | None, setup: Setup, source_model: SourceModel | None = None) -> Run:
+def run_on_rank(
+    recipe: Recipe,
+    name: str,
+    data: Sequence[Data],
+    out: Path | None,
+    setup: Setup,
+    source_model: SourceModel | None = None,
+) -> Run:
+    """This rank's part of a run. The ranks have met already, so they share even the check of the audio."""
+    plan = plan_class(recipe).make(recipe, name, data)
+    say(f"{len(plan.corpus)} clips; {plan.corpus.task.kind}: {some(plan.corpus.task.labels)}; {plan.split.protocol}")
     if plan.recipe.source:
         source_model = source_model or SourceModel(plan.recipe.source)
         source_model.check(plan.recipe)
@@ -92,37 +96,5 @@ def _on_rank(plan: Plan, out: Path | None, setup: Setup, source_model: SourceMod
     workspace = from_first(lambda: Workspace(out, fingerprint) if out else Workspace.default(plan.name, fingerprint))
     with nullcontext() if rank() else workspace.claimed():
         if from_first(workspace.finished):
-            return from_first(lambda: _finished(workspace.out))
+            return from_first(lambda: Run.finished(workspace.out))
         return _train(plan, features, source_model, workspace, setup)
-
-
-def _registered_for(plan: Plan) -> dict[tuple[str, str], Any]:
-    """What a plan uses from outside the package. A spawned rank has not run the script that registered it."""
-    used: list[tuple[str, str]] = [(spec.kind, spec.name) for spec in specs_in(plan.recipe)]
-    used += [("corpus", source.corpus or "") for source in plan.corpus.sources]
-    return {(kind, name): REGISTERED[kind][name] for kind, name in used if name in REGISTERED[kind]}
-
-
-def _in_spawned_rank(plan: Plan, out: Path | None, setup: Setup, registered: dict[tuple[str, str], Any]) -> Path:
-    """Only the folder goes back, for Lightning returns results through a pipe that a large one would block."""
-    for (kind, name), entry in registered.items():
-        REGISTERED[kind][name] = entry
-    return Path(_on_rank(plan, out, setup))
-
-
-def run_recipe(
-    recipe: Recipe,
-    name: str,
-    data: Sequence[Data],
-    out: Path | None,
-    setup: Setup,
-    source_model: SourceModel | None = None,
-) -> Run:
-    """Check everything, then do the run or continue it. `source_model` is the recipe's `source`, if loaded."""
-    (devices := setup.devices).check()
-    plan = plan_class(recipe).make(recipe, name, data)
-    say(f"{len(plan.corpus)} clips; {plan.corpus.task.kind}: {some(plan.corpus.task.labels)}; {plan.split.protocol}")
-    if devices.spawns:
-        return _finished(devices.run(partial(_in_spawned_rank, plan, out, setup, _registered_for(plan))))
-    # Under a launcher a rank knows its GPU only once it has started, so it loads the source again.
-    return devices.run(partial(_on_rank, plan, out, setup, None if devices.launcher else source_model))

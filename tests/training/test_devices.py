@@ -14,6 +14,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import mejaj
 from mejaj.core.errors import MejajError, RecipeError
+from mejaj.training.finetune import SourceModel
 from mejaj.training.runtime.devices import Devices
 
 SPEAKER = r"^(s\d)_"
@@ -91,6 +92,26 @@ def test_a_mistake_on_one_rank_ends_them_all_with_its_message(clips, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match="Not a directory"):  # Only rank 0 touches the folder, while rank 1 waits for it.
         mejaj.train("demo", clips, tmp_path / "file" / "run", devices=2)
+
+
+@on_cpus
+def test_the_parent_of_spawned_ranks_imports_no_torch_and_reports_a_killed_rank(tmp_path):
+    script = """
+import os, sys, mejaj
+from mejaj.cli.output import print_run
+from mejaj.training.runtime.spawning import spawn
+print_run(mejaj.train("demo", f"synthetic:{sys.argv[1]}/clips", f"{sys.argv[1]}/run", devices=2, epochs=1, folds=2))
+assert "torch" not in sys.modules
+spawn(lambda: os._exit(9) if os.environ["RANK"] == "1" else __import__("time").sleep(600), 2)
+"""
+    ((output, messages, _),) = together((["-c", script, tmp_path], {}))
+    assert "UAR" in output and messages.count("72 clips") == 1 and "rank 1 was killed" in messages, messages
+
+
+def test_the_source_of_fine_tuning_waits_on_the_cpu(clips, tmp_path, quick, monkeypatch):
+    run = mejaj.train("speech", clips, tmp_path / "run", **quick)
+    monkeypatch.setattr("mejaj.zoo.storage.loading.default_device", lambda: torch.device("meta"))
+    assert SourceModel(str(run.path)).model.device.type == "cpu"
 
 
 @on_cpus

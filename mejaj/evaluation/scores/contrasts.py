@@ -1,18 +1,22 @@
 """Scores before and after a change, such as fine-tuning, on the same held-out clips."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mejaj.evaluation.reports.pages import render
 from mejaj.evaluation.scores.metrics import intervals, overall, statistics, sums_by
-from mejaj.evaluation.scores.results import Results
+
+if TYPE_CHECKING:  # It imports torch, which printing a finished run need not wait for.
+    from mejaj.evaluation.scores.results import Results
 
 TITLES = {"finetuning": "Before and after fine-tuning", "adaptation": "Without and with speaker adaptation"}
 """The keys of `metrics.json` that may hold a contrast."""
 
 
-def contrast(results: Results, before: np.ndarray, after: np.ndarray, columns: list[int], note: str) -> dict[str, Any]:
+def contrast(
+    results: "Results", before: np.ndarray, after: np.ndarray, columns: list[int], note: str
+) -> dict[str, Any]:
     """Score two sets of scores `[entries, columns]` for some of the labels. Clips of other classes are left out."""
     kind, kept = results.task.kind, results.originals
     if kind == "classes":

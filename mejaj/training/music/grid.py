@@ -16,7 +16,7 @@ from mejaj.training.runtime.devices import Devices
 
 if TYPE_CHECKING:
     from mejaj.datamodules.manifest.sources import Data
-    from mejaj.training.results import Run
+    from mejaj.training.run import Run
 
 SIZES, CLASSIFIERS = (45, 90), ("svm", "knn", "rf", "nb")
 

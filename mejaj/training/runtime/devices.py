@@ -1,22 +1,16 @@
-"""Running one job on every device: alone, in processes that Lightning starts, or in those of torchrun or SLURM."""
+"""Running one job on every device: alone, in processes that it starts, or in those of torchrun or SLURM."""
 
 import logging
 import os
-import pickle
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from multiprocessing import get_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from mejaj.core import process
-from mejaj.core.console import silence
 from mejaj.core.errors import MejajError
-
-if TYPE_CHECKING:
-    from lightning import Fabric
+from mejaj.training.runtime.spawning import spawn
 
 Result = TypeVar("Result")
 
@@ -135,61 +129,18 @@ class Devices:
 
     def run(self, job: Callable[[], Result]) -> Result:
         """Call `job` on every rank, and give rank 0's result; under a launcher, this rank's own."""
+        if not self.spawns:
+            return self._on_rank(job)
+        if self.count > (os.cpu_count() or 1):  # Otherwise the ranks check, which spares importing torch first.
+            self.check()
+        return spawn(partial(self._on_rank, job), self.count)
+
+    def _on_rank(self, job: Callable[[], Result]) -> Result:
+        self.check()
         if self.count * self.nodes == 1:
             return job()
         from lightning import Fabric
         from lightning.fabric.strategies import DDPStrategy
 
         with quiet_lightning():
-            fabric = Fabric(**self.options(DDPStrategy, start_method="spawn" if self.spawns else "popen"))
-            return _spawn(fabric, _Rank(job, self.count)) if self.spawns else fabric.launch(lambda _: job())
-
-
-class _Rank:
-    """A spawned process's work. A user's mistake goes back to the parent as it is, not as a traceback."""
-
-    def __init__(self, job: Callable[[], Any], count: int) -> None:
-        import cloudpickle  # It also sends the classes of a script or a notebook, which a new process cannot import.
-
-        context, pickled = get_context("spawn"), cloudpickle.dumps(job)
-        self.jobs, self.mistakes = context.Queue(), context.SimpleQueue()
-        # As an argument, a job that overfills a pipe would hold back each process until the last had done its imports.
-        self.jobs.cancel_join_thread()
-        for _ in range(count):
-            self.jobs.put(pickled)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # The new process greets the user before it is called.
-        logging.getLogger("lightning.fabric").setLevel(logging.ERROR)
-        logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-        self.__dict__.update(state)
-
-    def __call__(self, fabric: "Fabric") -> Any:
-        try:
-            with silence(fabric.global_rank > 0):
-                return pickle.loads(self.jobs.get())()
-        except (MejajError, OSError) as error:
-            self.mistakes.put(error)
-            raise
-
-
-def _spawn(fabric: "Fabric", work: _Rank) -> Any:
-    from torch.multiprocessing.spawn import ProcessException, ProcessExitedException
-
-    main, environment = sys.modules["__main__"], dict(os.environ)
-    # Python would run the caller's script again in each process, unless it had a main guard. The job needs none of it.
-    sys.modules["__main__"] = process
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP remarks on every network that uses all its layers.
-    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
-    try:
-        return fabric.launch(work)
-    except ProcessException as error:
-        if not work.mistakes.empty():
-            raise work.mistakes.get() from None
-        if isinstance(error, ProcessExitedException):
-            raise MejajError(f"Training stopped: {error}. Give the same command again to continue.") from None
-        raise
-    finally:
-        sys.modules["__main__"] = main
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
+            return Fabric(**self.options(DDPStrategy)).launch(lambda _: job())
