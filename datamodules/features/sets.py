@@ -20,6 +20,7 @@ from mejaj.datamodules.distributed import gathered, in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.datamodules.files.decoding import decode
+from mejaj.datamodules.files.mixing import as_floats
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus
@@ -95,9 +96,9 @@ class FeatureSet:
         """Some stretches at the featurizer's rate. A clip is decoded once for those of its stretches that adjoin."""
         stretches = self.corpus.stretches
         for row, own in itertools.groupby(parts, stretches.rows.item):
-            samples, rate = decode(self.corpus.clips[row])
+            samples, rate = next(iter(self.corpus.scans[row].kept), None) or decode(self.corpus.clips[row])
             for part in own:
-                waveform = torch.from_numpy(excerpt(samples, rate, stretches.spans[part]))
+                waveform = torch.from_numpy(as_floats(excerpt(samples, rate, stretches.spans[part])))
                 yield resample(waveform, rate, self.featurizer.sample_rate)
 
     def _augmented(
@@ -152,6 +153,8 @@ class FeatureSet:
         with progress("Computing features" if self.cached else "Decoding audio", len(distinct)) as advance:
             for done in in_step(map_on_cores(extract, batches, feeders(self.device))):
                 advance(done)
+        for scan in self.corpus.scans:
+            scan.kept.clear()
         self._prepared = True
 
     def notes(self) -> list[str]:

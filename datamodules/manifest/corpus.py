@@ -17,7 +17,7 @@ from mejaj.datamodules.files.decoding import Clip
 from mejaj.datamodules.listening.speech import Span, stretches
 from mejaj.datamodules.manifest.labels import Table, read_data
 from mejaj.datamodules.manifest.names import ALIASES
-from mejaj.datamodules.manifest.scanning import Scan, scan, scan_text
+from mejaj.datamodules.manifest.scanning import BYTES_KEPT, Scan, scan, scan_text
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.ratings.rated import rating_columns
 
@@ -141,12 +141,12 @@ class Corpus(Table):
         return replace(self.select(rows, labels), notes=(*self.notes, note))
 
 
-def check_audio(table: Table) -> tuple[Corpus, list[AudioError]]:
-    """The rows whose audio can be used, and what is wrong with the others."""
+def check_audio(table: Table, room: int = 0) -> tuple[Corpus, list[AudioError]]:
+    """The rows whose audio can be used, and what is wrong with the others. `room` is that of `scan`."""
     if "audio" not in table.dataset.column_names:
         scans = list(map(scan_text, _column(table, "text"), _column(table, "id")))
         return Corpus(table.dataset, table.task, table.sources, scans, notes=table.notes), []
-    results = scan(_clips(table))
+    results = scan(_clips(table), room)
     good = [row for row, result in enumerate(results) if isinstance(result, Scan)]
     dataset = table.dataset if len(good) == len(results) else table.dataset.select(good)
     scans = [result for result in results if isinstance(result, Scan)]
@@ -174,7 +174,7 @@ def load_corpus(
     Raises:
         DataError: The data cannot be read, or a file cannot be used.
     """
-    corpus, faults = check_audio(read_data(data, options, targets, prefer_text))
+    corpus, faults = check_audio(read_data(data, options, targets, prefer_text), BYTES_KEPT)
     if faults:
         listed = f"{len(faults)} of {len(faults) + len(corpus)} clips cannot be used:\n{some(faults, 20, chr(10))}\n"
         if not (options and options.skip_unreadable and len(corpus)):

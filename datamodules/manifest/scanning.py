@@ -17,11 +17,14 @@ from mejaj.datamodules.distributed import own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.decoding import Clip, decode
-from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.files.mixing import as_floats, in_blocks
 from mejaj.datamodules.heard.contours import contour_of
 from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect, detector_digest
 from mejaj.featurizers.ops.threads import map_on_cores
+
+BYTES_KEPT = 256 << 20
+"""Of decoded audio, which a corpus holds from its check to its features: over two hours of 16 bits at 16 kHz."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Scan:
     """Where its speech is. A text has none."""
     file: str = field(default="", compare=False)
     """The digest of the file that it is, or is a part of."""
+    kept: list[tuple[np.ndarray, int]] = field(default_factory=list, compare=False, repr=False)
+    """Its samples and their rate, if there was room for them, until the first featurizer has read them."""
 
     @cached_property
     def has_speech(self) -> bool:
@@ -57,16 +62,25 @@ def _file_digest(path: str) -> str:
         raise AudioError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None
 
 
-def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
+def _compact(samples: np.ndarray) -> np.ndarray:
+    """As 16-bit integers, if `as_floats` gives the very same samples back."""
+    with np.errstate(invalid="ignore"):
+        whole = (samples * 32768).astype(np.int16)
+    return whole if np.array_equal(as_floats(whole), samples) else samples.copy()
+
+
+def scan(clips: Sequence[Clip], room: int = 0) -> list[Scan | AudioError]:
     """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again.
 
     Under DDP the ranks share the work through the cache. None waits for another, so one may also call this alone.
+    Up to `room` bytes of what is decoded are kept in the scans.
     """
     store = Store("scans", key_of(importlib.metadata.version("mejaj"), detector_digest()))
     file_digest = cache(_file_digest)
 
     def measure(clip: Clip) -> Scan:
-        key = key_of(file_digest(clip.path), clip.start, clip.end, clip.channel)
+        nonlocal room
+        key, kept = key_of(file_digest(clip.path), clip.start, clip.end, clip.channel), []
         if (entry := store.get(key)) is None:
             samples, rate = decode(clip)
             digest = np.frombuffer(xxhash.xxh3_128_digest(samples.data, seed=rate), np.uint8)
@@ -78,9 +92,12 @@ def scan(clips: Sequence[Clip]) -> list[Scan | AudioError]:
                 "envelope": found.envelope,
             }
             store.put(key, **entry)
+            if samples.nbytes <= room:
+                kept.append((_compact(samples), rate))
+                room -= kept[0][0].nbytes
         seconds = float(entry["seconds"][0])
         activity = Activity(entry["odds"], entry["envelope"], seconds)
-        return Scan(entry["digest"].tobytes().hex(), seconds, activity, file_digest(clip.path))
+        return Scan(entry["digest"].tobytes().hex(), seconds, activity, file_digest(clip.path), kept)
 
     def attempt(clip: Clip) -> Scan | AudioError:
         try:

@@ -79,3 +79,21 @@ def test_each_rank_checks_its_own_share_of_the_audio_first(clips, decoded, monke
     assert decoded[:27] == corpus.clips[1::2] and len(decoded) == 54
     monkeypatch.setattr(distributed, "rank", lambda: 0)
     assert load_corpus(clips).scans == corpus.scans and len(decoded) == 54
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "FLOAT"])
+def test_clips_that_there_is_room_for_are_decoded_once_and_give_the_same_features(
+    tmp_path, write_audio, decoded, monkeypatch, subtype
+):
+    for name in ("a/1.wav", "a/2.wav", "b/3.wav", "b/4.wav"):
+        write_audio(tmp_path / "d" / name, subtype=subtype)
+    found = []
+    for room, count in ((1 << 20, 4), (16_000, 7), (0, 8)):
+        monkeypatch.setenv("MEJAJ_CACHE", str(tmp_path / str(room)))
+        monkeypatch.setattr("mejaj.datamodules.manifest.corpus.BYTES_KEPT", room)
+        monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+        decoded.clear()
+        source = extract(tmp_path / "d")
+        assert len(decoded) == count and not any(scan.kept for scan in source.corpus.scans)
+        found.append(torch.stack([source.get(row) for row in range(4)]))
+    assert torch.equal(found[0], found[1]) and torch.equal(found[0], found[2])

@@ -151,6 +151,7 @@ def test_no_epoch_of_a_trainable_featurizer_decodes_though_nothing_is_held(clips
 
     decoded, counts, decode = [], [], sets.decode
     monkeypatch.setattr(sets, "_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("mejaj.datamodules.manifest.corpus.BYTES_KEPT", 0)
     monkeypatch.setattr(sets, "decode", lambda clip: decoded.append(clip) or decode(clip))
     watch = LambdaCallback(on_train_epoch_start=lambda *_: counts.append(len(decoded)))
     noise = [[Noise(sample_rate=8000).spec().model_dump(mode="json")]]
