@@ -6,8 +6,8 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.cells import numbers
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.cells import numbers
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 
 _PARTS = ("training", "validation", "test")
 _COLUMNS = ("clip", "transcript", *TRAITS)

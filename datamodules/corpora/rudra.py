@@ -6,7 +6,7 @@ import pandas as pd
 
 from mejaj.core.errors import DataError
 from mejaj.datamodules.corpora.bangla_personality import trait_of
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 
 
 def read_rudra(folder: Path) -> pd.DataFrame:

@@ -6,9 +6,9 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.cells import numbers
 from mejaj.datamodules.files.folders import file_rows
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.cells import numbers
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 from mejaj.datamodules.ratings.questionnaire import load_questionnaire
 from mejaj.datamodules.ratings.scoring import clip_table
 from mejaj.datamodules.ratings.sheets import read_sheets

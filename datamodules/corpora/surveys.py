@@ -8,7 +8,7 @@ import pandas as pd
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_table
 from mejaj.datamodules.files.walking import audio_files
 from mejaj.datamodules.manifest.names import ALIASES, find_column
 from mejaj.datamodules.music import pam

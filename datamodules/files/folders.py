@@ -8,10 +8,10 @@ import pandas as pd
 
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.files.arrow import read_parquet
-from mejaj.datamodules.files.cells import refuse_rows
 from mejaj.datamodules.files.paths import as_written, find_audio
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.arrow import read_parquet
+from mejaj.datamodules.files.tables.cells import refuse_rows
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 from mejaj.datamodules.files.walking import audio_files, files_below
 from mejaj.datamodules.manifest.names import ALIASES, find_column, side_of
 

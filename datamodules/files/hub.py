@@ -12,10 +12,10 @@ from datasets.exceptions import DatasetNotFoundError
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder, made_once, new_folder
 from mejaj.datamodules.features.cache import key_of
-from mejaj.datamodules.files.arrow import read_dataset
-from mejaj.datamodules.files.cells import refuse_rows
 from mejaj.datamodules.files.downloads import unpack
 from mejaj.datamodules.files.folders import file_rows, read_metadata
+from mejaj.datamodules.files.tables.arrow import read_dataset
+from mejaj.datamodules.files.tables.cells import refuse_rows
 from mejaj.datamodules.manifest.names import side_of
 
 

@@ -18,7 +18,7 @@ from mejaj.core.recipes import load_recipe
 from mejaj.core.schema import Recipe
 from mejaj.core.task import canonical
 from mejaj.datamodules.features.cache import key_of
-from mejaj.datamodules.files.arrow import embedded_folder
+from mejaj.datamodules.files.tables.arrow import embedded_folder
 from mejaj.datamodules.heard.record import MARK, Heard, Hearing, joined, published
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.names import side_of

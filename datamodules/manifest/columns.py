@@ -10,9 +10,9 @@ import pandas as pd
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.arrow import audio_path, embedded_folder
-from mejaj.datamodules.files.cells import cell, refuse_rows
 from mejaj.datamodules.files.paths import as_written, find_audio
+from mejaj.datamodules.files.tables.arrow import audio_path, embedded_folder
+from mejaj.datamodules.files.tables.cells import cell, refuse_rows
 from mejaj.datamodules.manifest.exports import Labelled
 from mejaj.datamodules.manifest.layout import FOLDER_RULES, check_class_folders, folder_names, pattern_names
 from mejaj.datamodules.manifest.names import ALIASES, DIMENSIONS, find_column, find_columns, is_nobody, side_of

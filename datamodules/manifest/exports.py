@@ -9,7 +9,7 @@ import pandas as pd
 
 from mejaj.core.errors import DataError
 from mejaj.core.schema import DataOptions
-from mejaj.datamodules.files.cells import cell, refuse_rows
+from mejaj.datamodules.files.tables.cells import cell, refuse_rows
 from mejaj.datamodules.manifest.names import ALIASES, find_column
 from mejaj.datamodules.manifest.times import time_columns
 

@@ -13,7 +13,7 @@ from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import Task
-from mejaj.datamodules.files.cells import cell
+from mejaj.datamodules.files.tables.cells import cell
 from mejaj.datamodules.manifest.columns import Reading, standardize
 from mejaj.datamodules.manifest.names import unify
 from mejaj.datamodules.manifest.sources import Data, Source, read_sources

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from mejaj.core.task import TRAITS, canonical
-from mejaj.datamodules.files.cells import is_missing
+from mejaj.datamodules.files.tables.cells import is_missing
 
 
 def _with_ids(*names: str) -> tuple[str, ...]:

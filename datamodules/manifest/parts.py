@@ -6,8 +6,8 @@ from contextlib import suppress
 import pandas as pd
 
 from mejaj.core.errors import AudioError, DataError, some
-from mejaj.datamodules.files.cells import numbers, refuse_rows
 from mejaj.datamodules.files.decoding import Clip, channel_count, pieces
+from mejaj.datamodules.files.tables.cells import numbers, refuse_rows
 from mejaj.datamodules.manifest.times import checked_times
 
 _FILES_TO_TRY = 8

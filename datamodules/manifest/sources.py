@@ -13,10 +13,10 @@ import pandas as pd
 from mejaj.core.corpora import CORPORA, is_corpus
 from mejaj.core.errors import DataError
 from mejaj.core.files import absolute, cache_folder
-from mejaj.datamodules.files.arrow import read_dataset, read_parquet
 from mejaj.datamodules.files.folders import file_rows, read_folder
 from mejaj.datamodules.files.hub import read_hub
-from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.files.tables.arrow import read_dataset, read_parquet
+from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_table
 from mejaj.datamodules.manifest.exports import annotated_rows
 from mejaj.datamodules.ratings.rated import rated_rows
 

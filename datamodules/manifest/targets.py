@@ -7,7 +7,7 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS, Task, TaskKind, canonical
-from mejaj.datamodules.files.cells import cell, is_missing, numbers, parse_number, refuse_rows
+from mejaj.datamodules.files.tables.cells import cell, is_missing, numbers, parse_number, refuse_rows
 from mejaj.datamodules.manifest.names import ALIASES, DIMENSIONS, find_column, unify
 
 _MOST_NUMBERED_CLASSES = 20

@@ -8,7 +8,7 @@ import pandas as pd
 from mejaj.core.errors import DataError
 from mejaj.core.task import canonical
 from mejaj.core.times import UNITS
-from mejaj.datamodules.files.cells import refuse_rows, seconds
+from mejaj.datamodules.files.tables.cells import refuse_rows, seconds
 
 _NAME = re.compile(
     r"((segment|seg|clip|utterance|utt|time|[tx]) ?)?"

@@ -11,7 +11,7 @@ import pandas as pd
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import canonical
-from mejaj.datamodules.files.cells import parse_number
+from mejaj.datamodules.files.tables.cells import parse_number
 from mejaj.datamodules.manifest.names import LISTENERS, PARTICIPANTS, find_column, is_remarks
 from mejaj.datamodules.music.excerpts import SURVEY_NAMES, Catalogue, loose
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.files.cells import refuse_rows
 from mejaj.datamodules.files.paths import find_audio, path_parts
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.cells import refuse_rows
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 from mejaj.datamodules.manifest.names import ALIASES, find_column, find_columns
 from mejaj.datamodules.manifest.times import checked_times, time_columns
 from mejaj.datamodules.ratings.sheets import CLIP

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from mejaj.core.task import canonical
-from mejaj.datamodules.files.cells import is_missing
+from mejaj.datamodules.files.tables.cells import is_missing
 from mejaj.datamodules.ratings.questionnaire import Questionnaire
 
 _NO_ANSWER = {

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
-from mejaj.datamodules.files.cells import numbers
-from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_tables
+from mejaj.datamodules.files.tables.cells import numbers
+from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_tables
 from mejaj.datamodules.manifest.names import ALIASES, LISTENERS, VOICES, find_column, find_columns, is_remarks, unify
 from mejaj.datamodules.manifest.times import checked_times, time_columns
 from mejaj.datamodules.ratings.item_names import match_items

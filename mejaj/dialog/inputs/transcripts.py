@@ -16,7 +16,7 @@ from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import read_text
 from mejaj.core.times import parse_seconds
-from mejaj.datamodules.files.spreadsheets import TABLE_SUFFIXES, read_table
+from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_table
 from mejaj.datamodules.manifest.names import ALIASES, CALLS, PARTICIPANTS, VOICES, find_columns, is_nobody, unify
 from mejaj.datamodules.manifest.times import read_times, time_columns
 from mejaj.dialog.records import LAUGH, Word

@@ -10,8 +10,8 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS, canonical
-from mejaj.datamodules.files.cells import is_missing, numbers
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.cells import is_missing, numbers
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 from mejaj.datamodules.manifest.names import ALIASES, find_columns
 from mejaj.dialog.inputs.transcripts import CALL_COLUMNS
 from mejaj.dialog.rating.table1 import WEIGHTS

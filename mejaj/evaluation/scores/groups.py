@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mejaj.datamodules.files.cells import numbers
+from mejaj.datamodules.files.tables.cells import numbers
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.names import unify
 

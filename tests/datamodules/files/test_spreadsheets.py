@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from mejaj.core.errors import DataError
-from mejaj.datamodules.files.spreadsheets import read_table
+from mejaj.datamodules.files.tables.spreadsheets import read_table
 
 NOTES = ["ok", "well, yes", 'she said "no"', "a;b", "two\nlines", "one, two\nthree, four, five, six", "রাগ", "5", "x|y"]
 

@@ -16,7 +16,7 @@ from pyarrow import parquet
 from mejaj.core.errors import DataError
 from mejaj.core.files import cache_folder, new_file
 from mejaj.datamodules.files.limits import check_cells
-from mejaj.datamodules.files.spreadsheets import tidy
+from mejaj.datamodules.files.tables.spreadsheets import tidy
 
 _ROWS_AT_ONCE = 64
 

@@ -15,9 +15,9 @@ import python_calamine as calamine
 from mejaj.core.errors import DataError
 from mejaj.core.files import read_text
 from mejaj.core.task import canonical
-from mejaj.datamodules.files.cells import cell, numbers
-from mejaj.datamodules.files.delimited import delimited_rows
 from mejaj.datamodules.files.limits import check_cells, check_table_file, too_many_cells
+from mejaj.datamodules.files.tables.cells import cell, numbers
+from mejaj.datamodules.files.tables.delimited import delimited_rows
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _RECORDS = (".jsonl", ".ndjson")
