@@ -2,8 +2,8 @@ from .batches import Batch as Batch
 from .datamodule import CorpusDataModule as CorpusDataModule
 from .features.sets import FeatureSet as FeatureSet
 from .features.sets import feature_set as feature_set
-from .files.decoding import Clip as Clip
-from .files.decoding import decode as decode
+from .files.audio.decoding import Clip as Clip
+from .files.audio.decoding import decode as decode
 from .manifest.corpus import Corpus as Corpus
 from .manifest.corpus import load_corpus as load_corpus
 from .manifest.labels import read_data as read_data

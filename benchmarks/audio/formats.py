@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.recording import record
 from benchmarks.tables import results
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.files.decoding import Clip, channel_count, pieces
+from mejaj.datamodules.files.audio.decoding import Clip, channel_count, pieces
 
 
 def reference(path: Path) -> tuple[np.ndarray, int, str]:

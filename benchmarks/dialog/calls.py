@@ -20,7 +20,7 @@ from benchmarks.dialog.transcription import ROLES, score
 from benchmarks.recording import mejaj, record
 from benchmarks.tables import Rows, results
 from mejaj.core.task import TRAITS
-from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.audio.decoding import Clip, decode
 from mejaj.dialog import agreement, analyze
 from mejaj.dialog.inputs.calls import find_calls
 from mejaj.dialog.records import COGNITIVE, EMOTIVE, FAILED

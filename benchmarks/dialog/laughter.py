@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
-from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.audio.decoding import Clip, decode
 from mejaj.dialog.audio.activity import find_activity
 from mejaj.dialog.audio.channels import Channel
 from mejaj.dialog.audio.laughter import LaughFinder, laughs_among

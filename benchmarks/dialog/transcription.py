@@ -19,7 +19,7 @@ import torch
 
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
-from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.audio.decoding import Clip, decode
 from mejaj.dialog.audio.activity import find_activity
 from mejaj.dialog.audio.channels import RATE, Channel
 from mejaj.dialog.audio.transcription import WordTimer

@@ -17,7 +17,7 @@ import mejaj
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
 from mejaj.core.listening import Listening
-from mejaj.datamodules.files.decoding import Clip, decode, pieces
+from mejaj.datamodules.files.audio.decoding import Clip, decode, pieces
 from mejaj.datamodules.files.walking import audio_files
 from mejaj.datamodules.listening.speech import stretches
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, detect

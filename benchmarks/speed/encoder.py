@@ -22,7 +22,7 @@ from transformers import WhisperFeatureExtractor, WhisperModel
 from benchmarks.recording import record
 from mejaj.core.recipes import load_recipe
 from mejaj.datamodules import Corpus, FeatureSet, decode, load_corpus
-from mejaj.datamodules.files.decoding import Clip
+from mejaj.datamodules.files.audio.decoding import Clip
 from mejaj.featurizers import WhisperEncoder
 from mejaj.featurizers.ops.devices import feeders
 from mejaj.featurizers.ops.resampling import resample

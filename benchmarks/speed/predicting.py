@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.recording import mejaj, record, run
 from benchmarks.tables import Rows, results
 from mejaj.core.recipes import load_recipe
-from mejaj.datamodules.files.decoding import Clip, decode
+from mejaj.datamodules.files.audio.decoding import Clip, decode
 from mejaj.datamodules.files.walking import audio_files
 
 _ROUNDS = 3

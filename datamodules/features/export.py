@@ -17,7 +17,7 @@ from mejaj.core.errors import AudioError, FeaturizerError, some
 from mejaj.core.escaping import csv_text, terminal_text
 from mejaj.core.files import new_file
 from mejaj.datamodules.batches import by_length, run_padded
-from mejaj.datamodules.files.decoding import no_signal
+from mejaj.datamodules.files.audio.decoding import no_signal
 from mejaj.datamodules.listening.recordings import (
     Input,
     Source,

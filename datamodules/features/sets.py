@@ -19,8 +19,8 @@ from mejaj.datamodules.batches import by_length, run_padded
 from mejaj.datamodules.distributed import gathered, in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import feature_key, input_key
-from mejaj.datamodules.files.decoding import decode
-from mejaj.datamodules.files.mixing import as_floats
+from mejaj.datamodules.files.audio.decoding import decode
+from mejaj.datamodules.files.audio.mixing import as_floats
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import xxhash
 
-from mejaj.datamodules.files.decoding import Clip
-from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.files.audio.decoding import Clip
+from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.datamodules.heard.record import MARK, Hearing
 from mejaj.datamodules.listening.pieces import Piece
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, detect

@@ -13,7 +13,7 @@ import numpy as np
 from mejaj.core.errors import AudioError, DataError, MejajError
 from mejaj.core.files import read_text
 from mejaj.core.listening import Listening
-from mejaj.datamodules.files.decoding import LONGEST_CLIP, is_silent, no_signal
+from mejaj.datamodules.files.audio.decoding import LONGEST_CLIP, is_silent, no_signal
 from mejaj.datamodules.files.walking import is_audio_name
 from mejaj.datamodules.listening.pieces import Piece
 from mejaj.datamodules.listening.recordings import Input, Source, expand, input_channels, input_pieces, too_short

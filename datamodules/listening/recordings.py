@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.files.decoding import LONGEST_CLIP, Clip, channel_count, check_samples, pieces
+from mejaj.datamodules.files.audio.decoding import LONGEST_CLIP, Clip, channel_count, check_samples, pieces
+from mejaj.datamodules.files.audio.mixing import as_floats, in_blocks, to_mono
 from mejaj.datamodules.files.limits import check_rate
-from mejaj.datamodules.files.mixing import as_floats, in_blocks, to_mono
 from mejaj.datamodules.files.walking import audio_files
 
 Samples = np.ndarray | Tensor

@@ -12,7 +12,7 @@ from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.listening import Listening
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import Task
-from mejaj.datamodules.files.decoding import Clip
+from mejaj.datamodules.files.audio.decoding import Clip
 from mejaj.datamodules.files.tables.cells import cell, numbers
 from mejaj.datamodules.listening.speech import Span, stretches
 from mejaj.datamodules.manifest.labels import Table, read_data

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pandas as pd
 
 from mejaj.core.errors import AudioError, DataError, some
-from mejaj.datamodules.files.decoding import Clip, channel_count, pieces
+from mejaj.datamodules.files.audio.decoding import Clip, channel_count, pieces
 from mejaj.datamodules.files.tables.cells import numbers, refuse_rows
 from mejaj.datamodules.manifest.times import checked_times
 

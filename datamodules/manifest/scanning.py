@@ -16,8 +16,8 @@ from mejaj.core.errors import AudioError
 from mejaj.datamodules.distributed import own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
-from mejaj.datamodules.files.decoding import Clip, decode
-from mejaj.datamodules.files.mixing import as_floats, in_blocks
+from mejaj.datamodules.files.audio.decoding import Clip, decode
+from mejaj.datamodules.files.audio.mixing import as_floats, in_blocks
 from mejaj.datamodules.heard.contours import contour_of
 from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect, detector_digest

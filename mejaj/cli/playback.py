@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from mejaj.datamodules.files.decoding import Clip, pieces
+from mejaj.datamodules.files.audio.decoding import Clip, pieces
 
 _BLOCK_SECONDS = 60
 _HIGHEST_RATE = 32_000

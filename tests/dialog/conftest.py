@@ -9,7 +9,7 @@ import pytest
 import soundfile
 import torch
 
-from mejaj.datamodules.files.decoding import Clip
+from mejaj.datamodules.files.audio.decoding import Clip
 from mejaj.dialog.audio.channels import Channel
 from mejaj.featurizers.pretrained.transcriber import Decoded, Whisper
 

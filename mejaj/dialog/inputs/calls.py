@@ -10,7 +10,7 @@ from pathlib import Path
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import absolute
-from mejaj.datamodules.files.decoding import Clip, channel_count
+from mejaj.datamodules.files.audio.decoding import Clip, channel_count
 from mejaj.datamodules.files.walking import files_below, is_audio_name
 from mejaj.dialog.inputs.pairing import Pair, pair_up
 from mejaj.dialog.inputs.transcripts import SUFFIXES, NotATranscript, read_transcript

@@ -10,7 +10,7 @@ import torch
 
 from mejaj.core.errors import AudioError
 from mejaj.datamodules import Clip, decode
-from mejaj.datamodules.files import decoding
+from mejaj.datamodules.files.audio import decoding
 from mejaj.featurizers.ops.resampling import resample
 
 

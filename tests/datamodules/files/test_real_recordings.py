@@ -8,8 +8,8 @@ import pytest
 
 from mejaj.core.errors import AudioError
 from mejaj.datamodules import Clip, decode
-from mejaj.datamodules.files.decoding import channel_count
-from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.files.audio.decoding import channel_count
+from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.datamodules.files.walking import audio_files
 
 RATE = 16_000

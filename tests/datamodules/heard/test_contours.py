@@ -3,7 +3,7 @@ import pytest
 import soundfile
 from scipy.signal import resample_poly
 
-from mejaj.datamodules.files.decoding import Clip
+from mejaj.datamodules.files.audio.decoding import Clip
 from mejaj.datamodules.heard.contours import find_again
 from mejaj.datamodules.heard.known import _catalogue
 from mejaj.datamodules.manifest.scanning import scan

@@ -10,7 +10,7 @@ import torch
 from mejaj.core.errors import DataError
 from mejaj.core.listening import Listening
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
-from mejaj.datamodules.files.mixing import in_blocks
+from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.datamodules.listening import vad
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.speakers import Diarization

@@ -10,8 +10,8 @@ import numpy as np
 from av.container import InputContainer
 
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.files.containers import check_length, stated_seconds, tag_length
-from mejaj.datamodules.files.mixing import BLOCK, as_floats
+from mejaj.datamodules.files.audio.containers import check_length, stated_seconds, tag_length
+from mejaj.datamodules.files.audio.mixing import BLOCK, as_floats
 
 # FFmpeg's `amovie` takes a demuxer's error for the end of the file. These state their length, or have no such error.
 _READ_IN_BLOCKS = ("mp3", "flac", "mov")

@@ -13,10 +13,10 @@ import numpy as np
 from av.container import InputContainer
 
 from mejaj.core.errors import AudioError
-from mejaj.datamodules.files.containers import check_container, stated_seconds
+from mejaj.datamodules.files.audio.containers import check_container, stated_seconds
+from mejaj.datamodules.files.audio.mixing import BLOCK, in_blocks, side_by_side, to_mono
+from mejaj.datamodules.files.audio.tracks import read_track
 from mejaj.datamodules.files.limits import check_rate
-from mejaj.datamodules.files.mixing import BLOCK, in_blocks, side_by_side, to_mono
-from mejaj.datamodules.files.tracks import read_track
 
 LONGEST_CLIP = 600
 """Seconds of audio that are held at once. Training refuses a longer clip; prediction reads it piece by piece."""

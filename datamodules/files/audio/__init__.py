@@ -1,0 +1,1 @@
+"""From audio and video files to samples."""
