@@ -9,13 +9,13 @@ import numpy as np
 from torch import nn
 from torch.utils.data import DataLoader
 
-from mejaj.core.components import Component
+from mejaj.core.components.options import naming_keys
+from mejaj.core.components.registry import unregistered
+from mejaj.core.components.specs import Component
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import MUSIC, Listening
-from mejaj.core.options import naming_keys
 from mejaj.core.recipes import checked, override
-from mejaj.core.registry import unregistered
 from mejaj.core.schema import CorpusOptions
 from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet, feature_set

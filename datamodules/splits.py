@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mejaj.core.corpora import CORPORA
+from mejaj.core.components.corpora import CORPORA
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import SplitOptions
 from mejaj.datamodules.manifest.corpus import Corpus

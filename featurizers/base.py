@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.components import Component
+from mejaj.core.components.specs import Component
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.tracing import on_host, with_free_length

@@ -2,13 +2,13 @@ from . import datamodules as datamodules
 from . import dialog as dialog
 from . import featurizers as featurizers
 from . import zoo as zoo
+from .core.components.registry import register as register
 from .core.errors import AudioError as AudioError
 from .core.errors import DataError as DataError
 from .core.errors import FeaturizerError as FeaturizerError
 from .core.errors import MejajError as MejajError
 from .core.errors import ModelError as ModelError
 from .core.errors import RecipeError as RecipeError
-from .core.registry import register as register
 from .core.task import Task as Task
 from .evaluation.comparison import compare as compare
 from .evaluation.ratings import ratings as ratings

@@ -20,10 +20,10 @@ import soundfile
 from pyarrow import parquet
 
 import mejaj
-from mejaj.core.components import options_of
+from mejaj.core.components.registry import REGISTRY, builtin_recipes, resolve
+from mejaj.core.components.specs import options_of
 from mejaj.core.errors import AudioError, DataError, MejajError, ModelError
 from mejaj.core.recipes import load_recipe
-from mejaj.core.registry import REGISTRY, builtin_recipes, resolve
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
 from mejaj.datamodules import Clip, decode, read_data

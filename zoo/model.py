@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.components import FeaturizerSpec, NetworkSpec
+from mejaj.core.components.specs import FeaturizerSpec, NetworkSpec
 from mejaj.core.listening import MUSIC, Listening
 from mejaj.core.recipes import checked
 from mejaj.core.schema import ModelConfig

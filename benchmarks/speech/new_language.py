@@ -19,7 +19,7 @@ import pandas as pd
 import mejaj
 from benchmarks.recording import record
 from benchmarks.tables import Rows, results
-from mejaj.core.corpora import CORPORA
+from mejaj.core.components.corpora import CORPORA
 from mejaj.datamodules import Clip, decode
 from mejaj.datamodules.corpora.emotion import read_ravdess
 from mejaj.evaluation.reports.pages import show

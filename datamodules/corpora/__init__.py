@@ -1,1 +1,1 @@
-"""Readers that map a known corpus layout to rows. Each is listed in `mejaj.core.corpora`."""
+"""Readers that map a known corpus layout to rows. Each is listed in `mejaj.core.components.corpora`."""

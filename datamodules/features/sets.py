@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mejaj.core.components import Component
+from mejaj.core.components.digests import code_digests
+from mejaj.core.components.plugins import imported
+from mejaj.core.components.specs import Component
 from mejaj.core.console import progress
-from mejaj.core.digests import code_digests
 from mejaj.core.errors import AudioError, DataError, some
-from mejaj.core.plugins import imported
 from mejaj.datamodules.batches import by_length, run_padded
 from mejaj.datamodules.distributed import gathered, in_step, own_first
 from mejaj.datamodules.features.cache import Store, key_of

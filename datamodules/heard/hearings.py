@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mejaj.core.components.corpora import is_corpus
 from mejaj.core.console import silence
-from mejaj.core.corpora import is_corpus
 from mejaj.core.errors import MejajError
 from mejaj.core.escaping import csv_text
 from mejaj.core.recipes import load_recipe

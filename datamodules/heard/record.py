@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from mejaj.core.corpora import BUILTIN_CORPORA
+from mejaj.core.components.corpora import BUILTIN_CORPORA
 from mejaj.core.errors import ModelError
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import datasets
 import pandas as pd
 
-from mejaj.core.corpora import CORPORA, is_corpus
+from mejaj.core.components.corpora import CORPORA, is_corpus
 from mejaj.core.errors import DataError
 from mejaj.core.files import absolute, cache_folder
 from mejaj.datamodules.files.folders import file_rows, read_folder

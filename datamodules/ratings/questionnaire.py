@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import yaml
 from pydantic import ConfigDict, Field, model_validator
 
-from mejaj.core.components import Strict
+from mejaj.core.components.specs import Strict
 from mejaj.core.errors import DataError, RecipeError, some, suggest
 from mejaj.core.files import read_text
 from mejaj.core.recipes import checked

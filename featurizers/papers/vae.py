@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import FeaturizerError
 from mejaj.core.recipes import checked
 from mejaj.featurizers.base import AudioFeaturizer

@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from mejaj.core.components import Spec
+from mejaj.core.components.specs import Spec
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.masking import masked_mean, valid, zero_padding

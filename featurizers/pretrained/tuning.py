@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.components import Component, Spec
+from mejaj.core.components.specs import Component, Spec
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.options import require_between, require_choice
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import yaml
 
-from mejaj.core.corpora import CORPORA, is_corpus
+from mejaj.core.components.corpora import CORPORA, is_corpus
+from mejaj.core.components.options import Option
+from mejaj.core.components.plugins import load_installed
+from mejaj.core.components.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, docstring, names
 from mejaj.core.errors import MejajError, suggest
-from mejaj.core.options import Option
-from mejaj.core.plugins import load_installed
 from mejaj.core.recipes import is_dialog
-from mejaj.core.registry import REGISTRY, builtin_models, builtin_recipes, declared_options, docstring, names
 from mejaj.datamodules.ratings.questionnaire import builtin_questionnaires
 from mejaj.zoo.storage.cards import split_card
 

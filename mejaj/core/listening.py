@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from mejaj.core.components import Strict
+from mejaj.core.components.specs import Strict
 
 Sound = Literal["music", "speech", "speech-or-any", "any"]
 Window = Annotated[float, Field(ge=1, le=600)]

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from mejaj.core.components import explain
+from mejaj.core.components.registry import builtin_recipes
+from mejaj.core.components.specs import explain
 from mejaj.core.errors import RecipeError, suggest
 from mejaj.core.files import read_text
-from mejaj.core.registry import builtin_recipes
 from mejaj.core.schema import DataOptions, Recipe
 
 Schema = TypeVar("Schema", bound=BaseModel)

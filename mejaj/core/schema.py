@@ -15,10 +15,10 @@ from pydantic import (
     model_validator,
 )
 
-from mejaj.core.components import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
+from mejaj.core.components.registry import Kind, class_attribute
+from mejaj.core.components.specs import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
 from mejaj.core.files import absolute
 from mejaj.core.listening import Listening, ListeningOptions
-from mejaj.core.registry import Kind, class_attribute
 from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 2

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from mejaj.core.components import Strict
+from mejaj.core.components.specs import Strict
 
 TaskKind = Literal["classes", "multilabel", "regression"]
 

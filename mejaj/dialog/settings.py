@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from mejaj.core.components import Strict
+from mejaj.core.components.specs import Strict
 from mejaj.core.errors import RecipeError
 from mejaj.core.recipes import checked, find_recipe, override, read_recipe
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mejaj.core.components import FeaturizerSpec, options_of
+from mejaj.core.components.specs import FeaturizerSpec, options_of
 from mejaj.core.console import say, silence
 from mejaj.core.errors import DataError, MejajError
 from mejaj.core.files import refuse_existing

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.registry import builtin_models
+from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import RecipeError, some
 from mejaj.core.files import cache_folder, made_once
 from mejaj.core.recipes import checked, override
-from mejaj.core.registry import builtin_models
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import feature_set

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mejaj.core.components import specs_in
-from mejaj.core.plugins import REGISTERED
+from mejaj.core.components.plugins import REGISTERED
+from mejaj.core.components.specs import specs_in
 from mejaj.core.schema import Recipe
 from mejaj.training.run import Run
 from mejaj.training.runtime.setup import Setup

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from mejaj.core.components import specs_in
-from mejaj.core.corpora import CORPORA
+from mejaj.core.components.corpora import CORPORA
+from mejaj.core.components.plugins import imported
+from mejaj.core.components.registry import class_attribute
+from mejaj.core.components.specs import specs_in
 from mejaj.core.errors import DataError, RecipeError, some
 from mejaj.core.listening import MUSIC
-from mejaj.core.plugins import imported
-from mejaj.core.registry import class_attribute
 from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet, feature_set

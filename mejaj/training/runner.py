@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from mejaj.core.components import specs_in
+from mejaj.core.components.digests import code_digests
+from mejaj.core.components.registry import resolve
+from mejaj.core.components.specs import specs_in
 from mejaj.core.console import progress, say
-from mejaj.core.digests import code_digests
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import json_text
 from mejaj.core.recipes import dump_recipe
-from mejaj.core.registry import resolve
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.distributed import from_first, gathered, rank, world_size
 from mejaj.datamodules.features.cache import key_of

@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
+from mejaj.core.components.registry import builtin_recipes
 from mejaj.core.errors import MejajError, RecipeError
 from mejaj.core.files import new_file, new_folder
 from mejaj.core.recipes import dump_recipe, is_dialog, load_recipe, override, parse_overrides
-from mejaj.core.registry import builtin_recipes
 from mejaj.dialog.settings import load_settings
 
 

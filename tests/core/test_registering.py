@@ -8,12 +8,12 @@ import torch
 from pydantic import PositiveInt
 
 import mejaj
-from mejaj.core import registry
-from mejaj.core.components import FeaturizerSpec, NetworkSpec, _field, options_of
-from mejaj.core.digests import code_digests
+from mejaj.core.components import registry
+from mejaj.core.components.digests import code_digests
+from mejaj.core.components.options import signature_options
+from mejaj.core.components.plugins import REGISTERED
+from mejaj.core.components.specs import FeaturizerSpec, NetworkSpec, _field, options_of
 from mejaj.core.errors import DataError, RecipeError
-from mejaj.core.options import signature_options
-from mejaj.core.plugins import REGISTERED
 from mejaj.core.recipes import checked, load_recipe
 from mejaj.featurizers import MFCC, AudioFeaturizer
 from mejaj.zoo import AttentionHead, Network
@@ -140,7 +140,9 @@ def test_a_built_in_classs_source_and_signature_give_the_same_options(kind, name
 def test_built_in_recipes_are_checked_without_torch_or_a_look_at_plug_ins():
     code = """if True:
         import sys
-        from mejaj.core import plugins, recipes, registry
+        from mejaj.core.components import plugins
+        from mejaj.core import recipes
+        from mejaj.core.components import registry
         for name, path in registry.builtin_recipes().items():
             recipes.is_dialog(path) or recipes.load_recipe(name)
         print("torch" in sys.modules, plugins.load_installed.cache_info().misses)"""

@@ -8,8 +8,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from mejaj import featurizers
-from mejaj.core import registry
-from mejaj.core.components import SPECS, options_of
+from mejaj.core.components import registry
+from mejaj.core.components.specs import SPECS, options_of
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers import AudioFeaturizer, RandomTransform
 

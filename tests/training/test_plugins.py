@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import mejaj
-from mejaj.core import plugins, registry
+from mejaj.core.components import plugins, registry
 from mejaj.core.errors import ModelError
 from mejaj.core.task import Task
 from mejaj.datamodules import CorpusDataModule

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import mejaj
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.specs import FeaturizerSpec
 
 PREDICT = """
 import json, sys, mejaj

@@ -5,9 +5,9 @@ import huggingface_hub
 import pytest
 
 import mejaj
+from mejaj.core.components.registry import builtin_models
 from mejaj.core.listening import MUSIC
 from mejaj.core.recipes import load_recipe
-from mejaj.core.registry import builtin_models
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
 from mejaj.zoo.storage.cards import split_card
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from mejaj.core.components.plugins import imported
 from mejaj.core.errors import ModelError
-from mejaj.core.plugins import imported
 from mejaj.core.task import TaskKind
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import ALONE, Ranks

@@ -9,7 +9,7 @@ import lightning
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import ModelError
 from mejaj.core.recipes import checked
 from mejaj.core.task import Task

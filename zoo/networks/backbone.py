@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from mejaj.core.components import Spec
+from mejaj.core.components.specs import Spec
 from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import valid
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint

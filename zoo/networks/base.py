@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from mejaj.core.components import Component
+from mejaj.core.components.specs import Component
 from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
 

@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from mejaj.core.components import Spec
+from mejaj.core.components.specs import Spec
 from mejaj.core.errors import ModelError, some
 from mejaj.core.task import Task, canonical
 from mejaj.datamodules.ratings.questionnaire import load_questionnaire

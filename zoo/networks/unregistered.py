@@ -5,8 +5,8 @@ import inspect
 import torch
 from torch import Tensor, nn
 
-from mejaj.core.components import Spec
-from mejaj.core.registry import unregistered
+from mejaj.core.components.registry import unregistered
+from mejaj.core.components.specs import Spec
 from mejaj.zoo.networks.base import Network
 
 

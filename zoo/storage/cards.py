@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
+from mejaj.core.components.registry import class_attribute
 from mejaj.core.errors import ModelError
 from mejaj.core.escaping import markdown_text
-from mejaj.core.registry import class_attribute
 from mejaj.zoo.storage.configs import Config, components, models_of, settings_of
 from mejaj.zoo.storage.downloading import is_hub_id
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mejaj.core.components import specs_in
+from mejaj.core.components.plugins import package_of
+from mejaj.core.components.registry import names, registration
+from mejaj.core.components.specs import specs_in
 from mejaj.core.errors import ModelError, RecipeError
-from mejaj.core.plugins import package_of
 from mejaj.core.recipes import checked
-from mejaj.core.registry import names, registration
 from mejaj.core.schema import FORMAT_VERSION, ModelConfig, Plugin, SavedConfig, VoteConfig
 from mejaj.datamodules.files.limits import RATES
 from mejaj.zoo.storage.migrations import migrate

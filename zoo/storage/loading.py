@@ -11,9 +11,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from mejaj.core.components.registry import builtin_models
 from mejaj.core.errors import MejajError, ModelError, some
 from mejaj.core.recipes import checked
-from mejaj.core.registry import builtin_models
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.datamodules.heard.record import RECORD, Heard, from_json, from_public, joined
 from mejaj.datamodules.listening.recordings import default_device

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mejaj.core.components import specs_in
-from mejaj.core.corpora import BUILTIN_CORPORA
+from mejaj.core.components.corpora import BUILTIN_CORPORA
+from mejaj.core.components.registry import builtin_models
+from mejaj.core.components.specs import specs_in
 from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, Sound
-from mejaj.core.registry import builtin_models
 from mejaj.core.schema import ModelConfig
 from mejaj.core.task import Task, canonical
 from mejaj.datamodules.heard.record import PRIVATE, Heard, Hearing, from_public, published

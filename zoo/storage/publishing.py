@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from mejaj.core.components import specs_in
+from mejaj.core.components.registry import class_attribute
+from mejaj.core.components.specs import specs_in
 from mejaj.core.console import say
 from mejaj.core.errors import ModelError, some
 from mejaj.core.files import absolute
 from mejaj.core.recipes import checked
-from mejaj.core.registry import class_attribute
 from mejaj.core.schema import SavedConfig
 from mejaj.datamodules.heard.record import without_marks
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint

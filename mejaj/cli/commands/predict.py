@@ -25,7 +25,7 @@ class Sound(StrEnum):
 
 def model_or_default(model: str | None) -> str | Path:
     """The built-in `emotion` goes by its folder, since a local folder of that name would win over the name."""
-    from mejaj.core.registry import builtin_models
+    from mejaj.core.components.registry import builtin_models
 
     return builtin_models()["emotion"] if model is None else model
 

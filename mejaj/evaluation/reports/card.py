@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import yaml
 
-from mejaj.core.corpora import CORPORA
-from mejaj.core.registry import builtin_models, builtin_recipes
+from mejaj.core.components.corpora import CORPORA
+from mejaj.core.components.registry import builtin_models, builtin_recipes
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.sources import Source
 from mejaj.datamodules.manifest.speakers import confounding_note

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from torch import nn
 
-from mejaj.core.components import specs_in
+from mejaj.core.components.registry import resolve
+from mejaj.core.components.specs import specs_in
 from mejaj.core.errors import RecipeError
-from mejaj.core.registry import resolve
 from mejaj.core.schema import Recipe
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
 from mejaj.datamodules.heard.record import Heard, heard_by, joined

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mejaj.core.digests import describe
+from mejaj.core.components.digests import describe
 
 _RESULTS = ("best_model_path", "best_model_score", "last_model_path", "stopped_epoch")
 """What stays of the last fit in Lightning's callbacks, for the user to read."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from mejaj.core.corpora import CORPORA
+from mejaj.core.components.corpora import CORPORA
 from mejaj.core.errors import DataError
 from mejaj.core.schema import SplitOptions
 from mejaj.datamodules import load_corpus, make_split, read_data

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import FeaturizerError
 from mejaj.datamodules.features.inputs import feature_key
 from mejaj.featurizers.pretrained.tuning import by_rate, carry_over

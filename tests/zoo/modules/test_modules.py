@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import mejaj
+from mejaj.core.components.registry import REGISTRY
 from mejaj.core.errors import ModelError
-from mejaj.core.registry import REGISTRY
 from mejaj.core.task import Task
 from mejaj.datamodules import Batch, CorpusDataModule
 from mejaj.featurizers import MFCC, Pool

@@ -10,7 +10,7 @@ from huggingface_hub import constants
 from safetensors.torch import load, save
 
 import mejaj
-from mejaj.core.components import FeaturizerSpec
+from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import FeaturizerError
 from mejaj.core.task import Task
 from mejaj.datamodules.features.inputs import feature_key, transcript

@@ -14,10 +14,10 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
-from mejaj.core import registry
-from mejaj.core.digests import describe
+from mejaj.core.components import registry
+from mejaj.core.components.digests import describe
+from mejaj.core.components.options import SIZES, Option, positional_names, signature_options
 from mejaj.core.errors import RecipeError, suggest
-from mejaj.core.options import SIZES, Option, positional_names, signature_options
 
 
 class Strict(BaseModel):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mejaj.core.components.plugins import REGISTERED, imported, load_installed
 from mejaj.core.errors import DataError
-from mejaj.core.plugins import REGISTERED, imported, load_installed
 
 
 @dataclass(frozen=True)

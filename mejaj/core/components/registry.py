@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import mejaj.recipes
-from mejaj.core.corpora import BUILTIN_CORPORA, KnownCorpus
+from mejaj.core.components.corpora import BUILTIN_CORPORA, KnownCorpus
+from mejaj.core.components.options import Option, signature_options, written_options
+from mejaj.core.components.plugins import REGISTERED, is_name, load_installed
 from mejaj.core.errors import RecipeError, suggest
-from mejaj.core.options import Option, signature_options, written_options
-from mejaj.core.plugins import REGISTERED, is_name, load_installed
 
 Kind = Literal["featurizer", "transform", "network"]
 Target = TypeVar("Target", bound=Callable[..., Any])
