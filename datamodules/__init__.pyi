@@ -6,6 +6,6 @@ from .files.audio.decoding import Clip as Clip
 from .files.audio.decoding import decode as decode
 from .manifest.corpus import Corpus as Corpus
 from .manifest.corpus import load_corpus as load_corpus
-from .manifest.labels import read_data as read_data
+from .manifest.table import read_data as read_data
 from .music.grams import gram_loader as gram_loader
 from .splits import make_split as make_split

@@ -13,11 +13,11 @@ from .papers.is09 import IS09Functionals as IS09Functionals
 from .papers.music import MFCCGram as MFCCGram
 from .papers.music import MIRDescriptors as MIRDescriptors
 from .papers.nine_features import NineFeatures as NineFeatures
+from .papers.segments import Segments as Segments
 from .papers.vae import VAEEncoder as VAEEncoder
 from .pretrained.text import TextEncoder as TextEncoder
 from .pretrained.wav2vec2 import Wav2Vec2Encoder as Wav2Vec2Encoder
 from .pretrained.whisper import WhisperEncoder as WhisperEncoder
-from .segments import Segments as Segments
 from .spectral.lpc import LPC as LPC
 from .spectral.mel import MFCC as MFCC
 from .spectral.mel import MelSpectrogram as MelSpectrogram

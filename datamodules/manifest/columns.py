@@ -13,7 +13,7 @@ from mejaj.core.task import TRAITS
 from mejaj.datamodules.files.paths import as_written, find_audio
 from mejaj.datamodules.files.tables.arrow import audio_path, embedded_folder
 from mejaj.datamodules.files.tables.cells import cell, refuse_rows
-from mejaj.datamodules.manifest.exports import Labelled
+from mejaj.datamodules.manifest.annotations import Labelled
 from mejaj.datamodules.manifest.layout import FOLDER_RULES, check_class_folders, folder_names, pattern_names
 from mejaj.datamodules.manifest.names import ALIASES, DIMENSIONS, find_column, find_columns, is_nobody, side_of
 from mejaj.datamodules.manifest.parts import channels, part_times, refuse_repeats

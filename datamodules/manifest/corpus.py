@@ -15,11 +15,11 @@ from mejaj.core.task import Task
 from mejaj.datamodules.files.audio.decoding import Clip
 from mejaj.datamodules.files.tables.cells import cell, numbers
 from mejaj.datamodules.listening.speech import Span, stretches
-from mejaj.datamodules.manifest.labels import Table, read_data
 from mejaj.datamodules.manifest.names import ALIASES
 from mejaj.datamodules.manifest.scanning import BYTES_KEPT, Scan, scan, scan_text
 from mejaj.datamodules.manifest.sources import Data
-from mejaj.datamodules.ratings.rated import rating_columns
+from mejaj.datamodules.manifest.table import Table, read_data
+from mejaj.datamodules.ratings.labels import rating_columns
 
 
 def _column(table: Table, name: str) -> list:

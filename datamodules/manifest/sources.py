@@ -17,8 +17,8 @@ from mejaj.datamodules.files.folders import file_rows, read_folder
 from mejaj.datamodules.files.hub import read_hub
 from mejaj.datamodules.files.tables.arrow import read_dataset, read_parquet
 from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_table
-from mejaj.datamodules.manifest.exports import annotated_rows
-from mejaj.datamodules.ratings.rated import rated_rows
+from mejaj.datamodules.manifest.annotations import annotated_rows
+from mejaj.datamodules.ratings.labels import rated_rows
 
 EXPORTS = (rated_rows, annotated_rows)
 """Each turns the table of one kind of program into plain rows and labels, and leaves any other table as it is."""

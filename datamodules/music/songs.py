@@ -11,9 +11,9 @@ from mejaj.core.errors import DataError, some
 from mejaj.core.listening import MUSIC
 from mejaj.datamodules.features.sets import refuse_short
 from mejaj.datamodules.manifest.corpus import Corpus, check_audio
-from mejaj.datamodules.manifest.labels import Table
+from mejaj.datamodules.manifest.table import Table
 from mejaj.datamodules.music.pam import COUNTS
-from mejaj.featurizers.segments import Segments
+from mejaj.featurizers.papers.segments import Segments
 
 _SONG_DIGEST = "song_digest"
 

@@ -20,9 +20,9 @@ from mejaj.featurizers.ops.masking import zero_padding
 from mejaj.featurizers.ops.resizing import take_saved_lengths
 from mejaj.featurizers.papers.autoencoder import FRAMES, ROWS, GramAutoencoder
 from mejaj.featurizers.papers.music import MFCCGram
+from mejaj.featurizers.papers.segments import Segments
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import checked_digest, digest_of
-from mejaj.featurizers.segments import Segments
 
 _SAMPLE_RATE = 22_050
 _PREFIX = "featurizer."

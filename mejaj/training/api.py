@@ -169,7 +169,7 @@ def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
     settings, sources = checked(CorpusOptions, override({}, options)), _sources(data)
     from mejaj.datamodules.manifest.corpus import check_audio
     from mejaj.datamodules.manifest.inspection import inspect_corpus
-    from mejaj.datamodules.manifest.labels import read_data
+    from mejaj.datamodules.manifest.table import read_data
 
     return inspect_corpus(*check_audio(read_data(sources, settings)), settings)
 

@@ -18,8 +18,8 @@ from mejaj.training.runtime.trainer import run_epochs
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
-from mejaj.zoo.modules.inheriting import inherit
 from mejaj.zoo.modules.supervised import Supervised, module_for
+from mejaj.zoo.modules.warm_start import inherit
 from mejaj.zoo.predictor import Predictor
 
 

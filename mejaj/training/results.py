@@ -17,7 +17,7 @@ from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.speakers import confounded, confounding_note
 from mejaj.datamodules.splits import Split, natural_units
 from mejaj.evaluation.reports.card import credit_lines
-from mejaj.evaluation.reports.report import report_page
+from mejaj.evaluation.reports.run import report_page
 from mejaj.evaluation.scores.groups import groups_of
 from mejaj.evaluation.scores.metrics import trivial_scores
 from mejaj.evaluation.scores.results import Results, write_predictions

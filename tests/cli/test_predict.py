@@ -19,7 +19,7 @@ from mejaj.core.listening import Listening
 from mejaj.core.task import Task
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
 from mejaj.featurizers import MFCC
-from mejaj.featurizers.segments import Segments
+from mejaj.featurizers.papers.segments import Segments
 from mejaj.zoo import Model, SoftVote
 
 RATE = 16_000

@@ -39,7 +39,7 @@ REGISTRY: dict[Kind, dict[str, str]] = {
         "is09": "mejaj.featurizers.papers.is09:IS09Functionals",
         "mir": "mejaj.featurizers.papers.music:MIRDescriptors",
         "mfcc-gram": "mejaj.featurizers.papers.music:MFCCGram",
-        "segments": "mejaj.featurizers.segments:Segments",
+        "segments": "mejaj.featurizers.papers.segments:Segments",
         "vae": "mejaj.featurizers.papers.vae:VAEEncoder",
         "whisper": "mejaj.featurizers.pretrained.whisper:WhisperEncoder",
         "wav2vec2": "mejaj.featurizers.pretrained.wav2vec2:Wav2Vec2Encoder",

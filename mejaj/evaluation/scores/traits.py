@@ -9,8 +9,8 @@ import pandas as pd
 
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.names import find_column
+from mejaj.datamodules.ratings.labels import rated_traits
 from mejaj.datamodules.ratings.questionnaire import is_item_label, item_label
-from mejaj.datamodules.ratings.rated import rated_traits
 from mejaj.datamodules.splits import Fold
 from mejaj.evaluation.scores.metrics import per_label, statistics, trait_statistics
 from mejaj.evaluation.scores.reliability import one_way_icc

@@ -17,8 +17,8 @@ from mejaj.datamodules.music.grams import CodeSet
 from mejaj.datamodules.music.songs import as_segments, as_songs, balanced
 from mejaj.evaluation.reports.music import anova_section, map_section
 from mejaj.featurizers.base import AudioFeaturizer, shortest_input
+from mejaj.featurizers.papers.segments import Segments
 from mejaj.featurizers.papers.vae import VAEEncoder
-from mejaj.featurizers.segments import Segments
 from mejaj.training.music.autoencoding import codes_trained_on, vae_remarks
 from mejaj.training.plan import Plan
 from mejaj.training.runtime.context import RunContext

@@ -10,7 +10,7 @@ from torchmetrics.functional.classification import multiclass_calibration_error
 
 from mejaj.core.task import Task
 from mejaj.datamodules import load_corpus
-from mejaj.evaluation.reports.report import report_page
+from mejaj.evaluation.reports.run import report_page
 from mejaj.evaluation.scores.groups import groups_of
 from mejaj.evaluation.scores.results import Results, measure
 

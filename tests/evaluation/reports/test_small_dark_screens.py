@@ -8,7 +8,7 @@ import mejaj
 from mejaj.core.task import TRAITS, Task
 from mejaj.dialog import analyze
 from mejaj.evaluation.reports.music import anova_section, map_section, survey_sections
-from mejaj.evaluation.reports.report import report_page
+from mejaj.evaluation.reports.run import report_page
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.zoo.predictions import Prediction
 

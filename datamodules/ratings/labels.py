@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mejaj.core.errors import DataError
 from mejaj.core.schema import DataOptions
-from mejaj.datamodules.manifest.exports import Labelled
+from mejaj.datamodules.manifest.annotations import Labelled
 
 
 def rated_traits(columns: Iterable[str]) -> list[str]:
