@@ -34,18 +34,20 @@ def _result(model: Predictor, path: str | None, channels: bool) -> str:
     stretches = [replace(stretch, input=upload.name) for result in results for stretch in result.stretches]
     lanes = timeline_lanes(stretches, model.task, sound.seconds) if sound else []
     heard = "speech" if model.listening.sound == "speech" else "sound"
-    return render("prediction.html.jinja", results=results, task=model.task, sound=sound, lanes=lanes, heard=heard)
+    return render(
+        "serve/prediction.html.jinja", results=results, task=model.task, sound=sound, lanes=lanes, heard=heard
+    )
 
 
 def _page(model: Predictor, name: str) -> gradio.Blocks:
     with gradio.Blocks(title="mejaj", analytics_enabled=False) as page:
-        gradio.HTML(render("heading.html.jinja", name=terminal_text(name), task=model.task), padding=False)
+        gradio.HTML(render("serve/heading.html.jinja", name=terminal_text(name), task=model.task), padding=False)
         with gradio.Row(equal_height=True):
             # Gradio's own player and its check of file types are left out, since our decoder reads far more.
             file = gradio.File(label="File", height=130, min_width=280)
             microphone = gradio.Audio(sources=["microphone"], type="filepath", label="Microphone", min_width=280)
         channels = gradio.Checkbox(label="Score each channel on its own", container=False)
-        result = gradio.HTML(elem_id="result", padding=False, min_height=60, js_on_load=render("player.js.jinja"))
+        result = gradio.HTML(elem_id="result", padding=False, min_height=60, js_on_load=render("serve/player.js.jinja"))
         microphone.stop_recording(lambda path: (path, None), microphone, [file, microphone], api_name="record")
         gradio.on(
             [file.change, channels.change],

@@ -26,7 +26,7 @@ def survey_sections(excerpts: pd.DataFrame) -> Sections:
     votes = ["introverts_liked", "extraverts_liked"]
     by_genre = excerpts.groupby("genre")[votes].sum() if "genre" in excerpts else pd.DataFrame()
     page = render(
-        "survey.html.jinja",
+        "music/survey.html.jinja",
         reach=reach,
         stacks=stacks.tolist(),
         highest=int(stacks.sum(1).max()),
@@ -63,7 +63,7 @@ def map_section(values: np.ndarray, labels: np.ndarray) -> Sections:
         title: ((found[key] - found[key].min(0)) / np.ptp(found[key], axis=0).clip(min=1e-9)).tolist()
         for title, key in {f"PCA, {found['shares'].sum():.0%} of the variance": "pca", "t-SNE": "tsne"}.items()
     }
-    page = render("maps.html.jinja", plots=plots, classes=names.tolist(), codes=codes.tolist(), total=len(values))
+    page = render("music/maps.html.jinja", plots=plots, classes=names.tolist(), codes=codes.tolist(), total=len(values))
     return [("The features in two dimensions", page)]
 
 
@@ -87,5 +87,5 @@ def anova_section(values: np.ndarray, names: Sequence[str], songs: Any, groups: 
     """The ANOVA of descriptors `values[rows, names]`, averaged within each song, by genre or by class."""
     means = pd.DataFrame(values).groupby([np.arange(len(values)) if songs is None else songs, groups]).mean()
     tests = anova(means.to_numpy(), means.index.get_level_values(1).to_numpy())
-    page = render("anova.html.jinja", tests=tests, descriptors=names, by=by) if tests else None
+    page = render("music/anova.html.jinja", tests=tests, descriptors=names, by=by) if tests else None
     return [(f"Descriptors by {by}", page)] if page else []

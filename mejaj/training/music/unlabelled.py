@@ -26,7 +26,7 @@ from mejaj.training.runtime.randomness import seeded
 class UnlabelledPlan(Plan):
     """Songs, of which the share `validation` is held out to score the reconstruction."""
 
-    unscored_page = "vae.html.jinja"
+    unscored_page = "music/vae.html.jinja"
 
     @classmethod
     def make(cls, recipe: Recipe, name: str, data: Sequence[Data]) -> Self:
