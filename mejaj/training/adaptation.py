@@ -11,7 +11,7 @@ from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.evaluation.scores.contrasts import contrast
 from mejaj.evaluation.scores.results import Results
-from mejaj.training.results import score_rows
+from mejaj.training.scoring import score_rows
 from mejaj.zoo.adaptation import centred_on
 from mejaj.zoo.predictor import Predictor
 

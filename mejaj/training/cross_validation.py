@@ -12,8 +12,8 @@ import torch
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.training.adaptation import adaptation, adapted_rows
-from mejaj.training.results import collect, score_items, score_rows, with_confounding
 from mejaj.training.runtime.context import RunContext
+from mejaj.training.scoring import collect, score_items, score_rows, with_confounding
 from mejaj.zoo.predictor import Predictor
 
 if TYPE_CHECKING:

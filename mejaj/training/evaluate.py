@@ -21,8 +21,8 @@ from mejaj.evaluation.scores.contrasts import contrast_sections
 from mejaj.evaluation.scores.results import measure
 from mejaj.featurizers.pretrained.text import only_text
 from mejaj.training.adaptation import adaptation, adapted_rows, speakers_of
-from mejaj.training.results import collect, score_items, score_rows, with_confounding, write_results
 from mejaj.training.run import Run
+from mejaj.training.scoring import collect, score_items, score_rows, with_confounding, write_results
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.vote import SoftVote
 

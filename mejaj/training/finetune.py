@@ -25,7 +25,7 @@ from mejaj.evaluation.scores.results import Results
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.featurizers.pretrained.tuning import carry_over
-from mejaj.training.results import score_rows
+from mejaj.training.scoring import score_rows
 from mejaj.zoo.model import Model
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import find_model, hub_address, load

@@ -24,12 +24,12 @@ from mejaj.evaluation.scores.contrasts import contrast_sections
 from mejaj.training.cross_validation import Outcome
 from mejaj.training.finetune import SourceModel
 from mejaj.training.plan import Plan, plan_class
-from mejaj.training.results import write_results
 from mejaj.training.run import Run
 from mejaj.training.runtime.callbacks import Callbacks, settings_of
 from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import deterministic
 from mejaj.training.runtime.setup import Setup
+from mejaj.training.scoring import write_results
 from mejaj.training.workspace import METRICS, Workspace
 
 
