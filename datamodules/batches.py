@@ -1,9 +1,8 @@
 """What models take: a `Batch`, and batches of clips of similar length."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +10,7 @@ from torch import Tensor, nn
 
 from mejaj.datamodules.distributed import rank, world_size
 from mejaj.featurizers.ops.devices import halving, in_turn
-
-Item = TypeVar("Item")
+from mejaj.featurizers.ops.framing import in_groups
 
 
 @dataclass
@@ -98,22 +96,6 @@ def run_padded(
         return halving(work, range(len(items)))
 
 
-def in_groups(
-    items: Iterable[Item], seconds: Callable[[Item], float], most_seconds: float, size: float = math.inf
-) -> Iterator[list[Item]]:
-    """Consecutive items, up to `size` and to `most_seconds` with their padding. A longer one is a group of its own."""
-    group: list[Item] = []
-    longest = 0.0
-    for item in items:
-        if group and (len(group) == size or (len(group) + 1) * max(longest, seconds(item)) > most_seconds):
-            yield group
-            group, longest = [], 0.0
-        group.append(item)
-        longest = max(longest, seconds(item))
-    if group:
-        yield group
-
-
 def by_length(seconds: np.ndarray, order: np.ndarray, size: int, most_seconds: float) -> Iterator[list[int]]:
     """The items of `order`, from short to long, `in_groups`."""
     return in_groups(order[np.argsort(seconds[order], kind="stable")].tolist(), seconds.item, most_seconds, size)
@@ -125,8 +107,8 @@ class LengthSampler(torch.utils.data.DistributedSampler):
     With a seed, each epoch blurs the lengths by a fifth before sorting and shuffles the batches, so that clips meet
     different neighbours. Every epoch has the same number of batches.
 
-    Under DDP each batch is divided among the ranks, so a step sees the same clips on any number of devices and no clip
-    is seen twice. A rank that is left without a clip gets a filler. The base class tells Lightning not to interfere.
+    Under DDP the batch size is global: each rank takes a slice of every batch, so a step sees the same clips on any
+    number of devices. A rank left without a clip gets a filler. The base class tells Lightning not to interfere.
     """
 
     def __init__(self, seconds: np.ndarray, size: int, most_seconds: float, seed: int | None) -> None:

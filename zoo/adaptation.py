@@ -6,12 +6,13 @@ from collections.abc import Iterable
 import torch
 
 from mejaj.core.errors import DataError
-from mejaj.datamodules.batches import Batch, in_groups
+from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.heard.record import joined
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.pieces import as_batch
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.featurizers.ops.devices import batch_seconds
+from mejaj.featurizers.ops.framing import in_groups
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.zoo.model import Model
 from mejaj.zoo.predictor import Predictor

@@ -15,12 +15,13 @@ from mejaj.core.console import say
 from mejaj.core.listening import Listening
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
-from mejaj.datamodules.batches import Batch, by_length, in_groups
+from mejaj.datamodules.batches import Batch, by_length
 from mejaj.datamodules.heard.record import Heard
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.pieces import Piece, as_batch
 from mejaj.datamodules.listening.recordings import Input
 from mejaj.featurizers.ops.devices import batch_seconds, halving
+from mejaj.featurizers.ops.framing import in_groups
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer

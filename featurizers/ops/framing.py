@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ from mejaj.featurizers.ops.tracing import at_least, is_traced
 _CACHED_BLOCK = 2**20
 _LARGEST_BLOCK = 2**27
 _ALL = slice(0, None)
+
+Item = TypeVar("Item")
 
 
 class Block(NamedTuple):
@@ -88,18 +90,24 @@ class Framing:
 
 def tiles(counts: list[int], most: int) -> list[tuple[slice, slice]]:
     """Runs of clips and of their frames, at most `most` frames in all, that cover clips of `counts` frames."""
-    return [(clips, span) for clips in _groups(counts, most) for span in even_slices(max(counts[clips]), most)]
+    runs = (slice(group[0], group[-1] + 1) for group in in_groups(range(len(counts)), counts.__getitem__, most))
+    return [(clips, span) for clips in runs for span in even_slices(max(counts[clips]), most)]
 
 
-def _groups(counts: list[int], most: int) -> Iterator[slice]:
-    """Runs of clips that fit in `most` frames when padded to their longest. A longer clip stands alone."""
-    first = longest = 0
-    for index, count in enumerate(counts):
-        if index > first and (index + 1 - first) * max(longest, count) > most:
-            yield slice(first, index)
-            first, longest = index, 0
-        longest = max(longest, count)
-    yield slice(first, len(counts))
+def in_groups(
+    items: Iterable[Item], length: Callable[[Item], float], most: float, size: float = math.inf
+) -> Iterator[list[Item]]:
+    """Consecutive items, up to `size` of them and to a length of `most` with their padding. A longer one is alone."""
+    group: list[Item] = []
+    longest = 0.0
+    for item in items:
+        if group and (len(group) == size or (len(group) + 1) * max(longest, length(item)) > most):
+            yield group
+            group, longest = [], 0.0
+        group.append(item)
+        longest = max(longest, length(item))
+    if group:
+        yield group
 
 
 def even_slices(count: int, most: int) -> list[slice]:

@@ -19,7 +19,7 @@ from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule
 from mejaj.zoo.modules.ensemble import SoftVotingEnsemble
 from mejaj.zoo.modules.supervised import Supervised, module_for
-from mejaj.zoo.modules.warm_start import inherit
+from mejaj.zoo.modules.warm_start import warm_start
 from mejaj.zoo.predictor import Predictor
 
 
@@ -36,7 +36,7 @@ def _fit_member(
         module = module_for(model, **member.optimizer())
         if any(group["params"] for group in module.parameter_groups()):
             if context.source_model:
-                inherit(module, context.source_model.members[name], data.train_dataloader())
+                warm_start(module, context.source_model.members[name], data.train_dataloader())
             return module, run_epochs(module, data, member, context, stage, name)
         module.to(source.device).start(data.train_dataloader())
     context.advance(member.epochs)

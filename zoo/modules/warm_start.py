@@ -47,7 +47,7 @@ def _prior(model: Model, source: Model, head: LinearHead) -> Tensor | None:
 
 
 @torch.no_grad()
-def inherit(module: Supervised, source: Model, batches: Iterable[Batch]) -> None:
+def warm_start(module: Supervised, source: Model, batches: Iterable[Batch]) -> None:
     """Give an untrained module what the network of `source` has learned, ready to be trained on `batches`.
 
     A linear head is solved again on the new data's own scale, leaning on the source's weights. Any other network takes
