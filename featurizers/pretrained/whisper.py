@@ -24,6 +24,9 @@ from mejaj.featurizers.spectral.mel import MelSpectrogram
 
 HOP = 160
 
+# A mel band's power for white noise of variance 1: the Hann window's sum of squares, over the 40 Hz of a bin.
+_WHITE_POWER = 150 / 40
+
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     """A linear layer on the given tensors. A convolution's kernel becomes a row over consecutive frames."""
@@ -118,6 +121,7 @@ class WhisperEncoder(SpeechEncoder):
         pooling: The statistics over time that make one vector for a clip; `none` keeps the frames.
         trim_db: Cut leading and trailing audio this far below the loudest moment; `None` keeps it.
         rms: Scale each clip to this level, so that volume does not matter; `None` keeps it.
+        floor_db: Add the spectrum of white noise this far below `rms`, which hides fainter noise and digital silence.
         precision: `int8` is twice as fast on an x86 CPU, and means float16 on a CUDA GPU. Other devices, gradients
             and `tune` always use `float32`.
         tune: Train low-rank adapters on the linear layers (`lora`) or the layers themselves (`full`).
@@ -136,6 +140,7 @@ class WhisperEncoder(SpeechEncoder):
         pooling: Literal["mean_std", "mean", "none"] = "mean_std",
         trim_db: PositiveFloat | None = 30.0,
         rms: PositiveFloat | None = 0.05,
+        floor_db: PositiveFloat | None = None,
         precision: Literal["int8", "float32"] = "int8",
         tune: Literal["none", "lora", "full"] = "none",
         lora_rank: PositiveInt = 8,
@@ -150,6 +155,8 @@ class WhisperEncoder(SpeechEncoder):
         width = {"output": config["d_model"], "attention": config["d_model"], "hidden": config["encoder_ffn_dim"]}
         if not taps or not set(taps) <= set(width):
             raise FeaturizerError(f"taps must be some of {list(width)}, not {list(taps)}.")
+        if floor_db and not rms:
+            raise FeaturizerError("floor_db is counted from rms, so set rms too.")
         layers = checked_layers(layers, config["encoder_layers"], checkpoint)
         network = _Network(_Weights(source), layers[-1], config["encoder_attention_heads"])
         super().__init__(
@@ -170,11 +177,13 @@ class WhisperEncoder(SpeechEncoder):
         self.layers, self.taps = layers, list(dict.fromkeys(taps))
         self.window = 2 * HOP * config["max_source_positions"]
         self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=HOP, n_mels=config["num_mel_bins"])
+        self.floor = _WHITE_POWER * rms**2 * 10 ** (-floor_db / 10) if floor_db and rms else 0.0
 
     def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""
         with full_precision(waveforms):
             power, _ = self.mel.compute(waveforms, lengths)
+        power = power + self.floor if self.floor else power
         frames = (lengths // HOP).clamp(min=1)
         power = zero_padding(power.narrow(2, 0, at_least(waveforms.shape[1] // HOP, 1)), frames)
         floor = (power.amax((1, 2), keepdim=True) * 1e-8).clamp(min=1e-10)

@@ -5,6 +5,7 @@ featurizer:
   checkpoint: openai/whisper-small
   layers: [3, 4, 5, 6]
   taps: [output, attention]
+  floor_db: 30
 # A firmer penalty than leaving out speakers would choose, since it carries over better to other languages.
 network: {name: linear, penalties: [5]}
 augment:

@@ -27,6 +27,14 @@ def test_whisper_equals_transformers_on_thirty_seconds(tiny_whisper):
     assert_close(features.mT, torch.cat([expected[1], expected[3]], -1), atol=1e-3, rtol=0)
 
 
+def test_the_floor_is_the_spectrum_of_white_noise(tiny_whisper):
+    plain, floored = (WhisperEncoder(checkpoint=tiny_whisper, rms=0.1, floor_db=db) for db in (None, 20))
+    lengths = torch.tensor([160_000])
+    hiss, _ = plain.log_mel(noise(1, 160_000) / 10, lengths)
+    silence, _ = floored.log_mel(torch.zeros(1, 160_000), lengths)
+    assert_close((10 ** (4 * hiss)).mean(), (10 ** (4 * silence)).mean(), rtol=0.03, atol=0)
+
+
 @pytest.mark.parametrize("model_type", ["wav2vec2", "hubert", "wavlm"])
 @pytest.mark.parametrize("settings", [{}, {"feat_extract_norm": "layer", "do_stable_layer_norm": True}])
 def test_a_padded_clip_gets_what_transformers_gives_it_alone(make_wav2vec2, model_type, settings):
