@@ -22,7 +22,7 @@ _SOUNDS = {
 }
 
 
-def _is_speech(corpus: Corpus) -> bool:
+def is_speech(corpus: Corpus) -> bool:
     """Whether most clips hold speech. One class of other sounds, such as laughter, is enough to say no."""
     spoken = np.array([scan.activity is None or scan.has_speech for scan in corpus.scans])
     classes = corpus.targets if corpus.task.kind == "classes" else np.zeros(len(corpus), int)
@@ -32,7 +32,7 @@ def _is_speech(corpus: Corpus) -> bool:
 
 def _choose(corpus: Corpus, options: ListeningOptions, reads_text: bool) -> Listening:
     given = options.model_dump(exclude_none=True)
-    sound = options.sound or ("speech" if _is_speech(corpus) else "any")
+    sound = options.sound or ("speech" if is_speech(corpus) else "any")
     if sound == "music":
         return MUSIC.model_copy(update=given)
     pause = LONG_PAUSE if corpus.task.personality or reads_text else PAUSE

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mejaj.core.errors import AudioError, DataError, some
 from mejaj.core.schema import SplitOptions
+from mejaj.datamodules.listening.corpora import is_speech
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.speakers import confounded, label_values
 from mejaj.datamodules.splits import make_split
@@ -23,6 +24,8 @@ class Inspection:
     duplicates: list[list[str]]
     """The ids of each set of clips with identical samples."""
     unreadable: list[str]
+    without_speech: list[str] | None
+    """The ids of the clips in which no speech was found, or None if it is no corpus of speech."""
     confounded: dict[str, float]
     """Labels of whose variance the speaker explains more than half, with that share."""
     protocol: str | None
@@ -40,6 +43,8 @@ class Inspection:
             *(f"  {some(ids, separator=' = ')}" for ids in self.duplicates),
             f"Unreadable files: {len(self.unreadable)}",
             *(f"  {fault}" for fault in self.unreadable),
+            *([] if self.without_speech is None else [f"Clips without speech: {len(self.without_speech)}"]),
+            *(f"  {name}" for name in self.without_speech or ()),
             f"Labels confounded with speakers: {len(self.confounded)}",
             *(f"  {label}: who speaks explains {share:.0%} of it" for label, share in self.confounded.items()),
             f"Split: {'. '.join(filter(None, (self.protocol, self.obstacle)))}",
@@ -67,6 +72,7 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
         protocol, obstacle = split.protocol, " ".join(split.notes) or None
     except DataError as error:
         protocol, obstacle = None, str(error)
+    speechless = [name for name, scan in zip(corpus.ids, corpus.scans, strict=True) if not scan.has_speech]
     return Inspection(
         clips=len(corpus),
         hours=sum(scan.seconds for scan in corpus.scans) / 3600 if corpus.spoken else 0.0,
@@ -75,6 +81,7 @@ def inspect_corpus(corpus: Corpus, faults: list[AudioError], options: SplitOptio
         labels=labels,
         duplicates=[ids for ids in copies.values() if len(ids) > 1],
         unreadable=[str(fault) for fault in faults],
+        without_speech=speechless if corpus.spoken and is_speech(corpus) else None,
         confounded=confounded(corpus),
         protocol=protocol,
         obstacle=obstacle,

@@ -136,6 +136,7 @@ def test_your_own_trainer_scores_each_clip_once_and_saves_how_it_heard(paused, t
 @pytest.mark.parametrize("skip", [False, True])
 def test_a_training_clip_without_speech_is_named(paused, cli, write_audio, skip, tmp_path):
     write_audio(paused / "sad/s1_9.wav", 50 * room(2))
+    assert "Clips without speech: 1\n  sad/s1_9.wav" in cli("check", "--data", paused)[1]
     keys = f"speaker={SPEAKER}", "epochs=1", "folds=2", "refit=false", f"skip_unreadable={skip}"
     status, _, messages = cli("train", "demo", "--data", paused, "--out", "run", *keys)
     assert status == 0 and "No speech was found in 1 of 25 clips: sad/s1_9.wav" in messages
