@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from mejaj.datamodules.distributed import ALONE, Ranks
+from mejaj.featurizers.ops.devices import workers
+from mejaj.featurizers.ops.threads import map_on_cores
 
 SAMPLE = 2048
 """Clips that are held and solved for at once. It bounds the memory, whatever the corpus's size."""
@@ -204,7 +206,8 @@ def fit_ridge(
         outputs = held_out(_factor(kernel, sample, penalty), rest)
         return float(sample.weights @ (outputs - rest.targets).square().sum(1)), penalty, outputs.cpu()
 
-    _, penalty, outputs = min(ranks.joined(list(map(trial, ranks.share(penalties)))), key=lambda result: result[0])
+    trials = list(map_on_cores(trial, ranks.share(penalties), workers(kernel.device)))
+    _, penalty, outputs = min(ranks.joined(trials), key=lambda result: result[0])
     factor, outputs = _factor(kernel, sample, penalty), outputs.to(kernel.device)
     if prior is not None:
         start = _trust(factor, sample, start) * start
