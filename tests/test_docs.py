@@ -36,7 +36,7 @@ def test_the_examples_run(page, made, tmp_path, monkeypatch):
     assert made in names
 
 
-@pytest.mark.parametrize("page", ["docs/training.md", "docs/featurizers/README.md"])
+@pytest.mark.parametrize("page", ["docs/training/README.md", "docs/featurizers/README.md"])
 def test_the_example_recipes_are_valid(page, tmp_path):
     (tmp_path / "recipe.yaml").write_text(blocks(page, "yaml")[0])
     assert load_recipe(tmp_path / "recipe.yaml").learners()

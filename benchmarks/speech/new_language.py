@@ -3,7 +3,7 @@
 python -m benchmarks.speech.new_language DATA_FOLDER [PART...]
 
 `untuned` scores them on RAVDESS as it is, over a telephone line and in noise. `tuned` fine-tunes `emotion` on a few of
-its clips, beside the `speech` recipe trained on the same clips, and draws docs/finetuning.png.
+its clips, beside the `speech` recipe trained on the same clips, and draws docs/results/finetuning.png.
 """
 
 import argparse
@@ -102,7 +102,7 @@ def plot() -> None:
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("UAR on unheard speakers (%)")
     figure.axes[0].legend(frameon=False, loc="lower right")
-    figure.savefig(Path(__file__).parents[2] / "docs/finetuning.png", dpi=100, metadata={"Software": None})
+    figure.savefig(Path(__file__).parents[2] / "docs/results/finetuning.png", dpi=100, metadata={"Software": None})
 
 
 def untuned_table() -> Rows:
