@@ -1,4 +1,4 @@
-"""Rewrites the docs' tables from the result files: python -m benchmarks.tables
+"""Rewrites the tables of the README and the docs from the result files: python -m benchmarks.tables
 
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`, and NAME is a function below, or
 `module.function` for one in another benchmark.
@@ -117,7 +117,7 @@ def _table(match: re.Match[str]) -> str:
 
 def pages() -> dict[Path, str]:
     """Each page's text with fresh tables."""
-    files = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("recipes/*/README.md")]
+    files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("recipes/*/README.md")]
     pattern = re.compile(r"<!-- table: ([\w.]+) -->.*?<!-- end -->", re.DOTALL)
     return {path: pattern.sub(_table, path.read_text(encoding="utf-8")) for path in files}
 

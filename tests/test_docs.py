@@ -78,7 +78,24 @@ def test_every_command_in_the_docs_has_real_options_and_keys():
             load_recipe(words[0], parse_overrides(word for word in words if re.match(r"[\w.-]+=", word)))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page} links to {path}#{anchor}"
+
+
+def test_the_generated_tables_match_the_result_files(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.tables import pages
+
+    fresh = pages()
+    assert set(fresh) == set(PAGES)
+    for page, text in fresh.items():
+        assert page.read_text(encoding="utf-8") == text, f"{page} is out of date: python -m benchmarks.tables"

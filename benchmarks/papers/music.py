@@ -74,10 +74,8 @@ def vae(folder: Path, work: Path) -> dict[str, Any]:
 def leak(folder: Path, work: Path) -> dict[str, Any]:
     """Three classes drawn at random for each song. Songs of 30 s hold several segments only if those are short."""
     short = {"featurizer.seconds": 5, "featurizer.hop": 7.5}
-    checkpoint = mejaj.train("vae45", folder, work / "vae45-5s", epochs=6, **short).path
     settings = {
         "mir45-svm, 4 segments of 5 s with gaps": short | {"featurizer.featurizer.frame": 1},
-        "vae45-svm, 4 segments of 5 s with gaps": short | {"featurizer.checkpoint": str(checkpoint)},
         "mir45-svm, 3 overlapping segments of 20 s": {"featurizer.hop": 5},
     }
     songs, found = _songs(folder)[["audio"]], {}

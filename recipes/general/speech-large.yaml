@@ -1,5 +1,5 @@
 # mejaj train speech-large --data DATA
-description: The most accurate. A vote of linear heads on Whisper large-v3-turbo and on Whisper small.
+description: A vote of linear heads on Whisper large-v3-turbo and on Whisper small.
 members:
   turbo:
     featurizer:
