@@ -5,7 +5,7 @@ from mejaj.evaluation.reports.pages import show
 
 
 def _link(text: str, page: str) -> str:
-    return f"[{text}](docs/{page}.md)"
+    return f"[{text}](docs/results/{page}.md)"
 
 
 def _scores() -> Rows:
@@ -15,13 +15,13 @@ def _scores() -> Rows:
         ("banglaser", "BanglaSER, five folds", "20% by chance"),
     ):
         uar = show(accuracy[f"speech/{corpus}"]["scores"]["uar"], "uar")
-        yield f"{_link(title, 'results/accuracy')}, with the default recipe", uar, other
+        yield f"{_link(title, 'accuracy')}, with the default recipe", uar, other
     english = show(results("new_language")["emotion/clean"]["uar"], "uar")
-    title = _link("The built-in `emotion` on English", "results/models")
+    title = _link("The built-in `emotion` on English", "models")
     yield f"{title}, which it never heard; four classes", english, "25% by chance"
     traits = results("personality")["speech"]
     model, listener = (f"{traits[key]['pearson']:.2f}" for key in ("scores", "agreement"))
-    title = _link("Perceived Big Five on SSPNet", "results/personality")
+    title = _link("Perceived Big Five on SSPNet", "personality")
     yield f"{title}, mean Pearson", model, f"{listener}, one listener against the other ten"
 
 
@@ -33,7 +33,7 @@ def _times() -> Rows:
 
     found = results("predicting")
     ratios = (f"{found['peer'][size]['seconds'] / found['ours'][size]['seconds']:.0f}x" for size in ("one", "many"))
-    title = _link("Predicting one file; a thousand", "results/predicting")
+    title = _link("Predicting one file; a thousand", "predicting")
     yield title, f"{'; '.join(ratios)} as fast", "as transformers' pipeline on the same encoder"
 
     cases = [results("featurizers")["cpu"][name]["workloads"]["clips"] for name in ("mfcc", "lpc", "is09-descriptors")]
