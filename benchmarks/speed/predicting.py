@@ -23,6 +23,8 @@ from mejaj.datamodules.files.walking import audio_files
 _ROUNDS = 3
 _MANY = 1000
 _PEER_FILES = 24
+# The one clip of BanglaSER in which no speech is found, which would make the command's status 2.
+_NO_SPEECH = "03-01-03-02-03-03-34"
 
 _SAVE_OURS = """
 import sys
@@ -62,7 +64,7 @@ for samples, rate in (soundfile.read(path, dtype="float32") for path in sys.argv
 
 
 def _clips(data: Path, count: int) -> list[Path]:
-    files = audio_files(data / "banglaser")
+    files = [path for path in audio_files(data / "banglaser") if path.stem != _NO_SPEECH]
     return [files[place] for place in np.random.default_rng(0).permutation(len(files))[:count]]
 
 

@@ -46,6 +46,8 @@ _SILENCE = 1e-5
 # again that way where it is unsure of several loud frames. Crying passes for speech then too, hence the discount.
 _LOUD, _UNSURE, _SEVERAL = _LEVEL / 4, 1.0, 6
 _DISCOUNT = 2.0
+# What is 50 dB below the loudest moment is no speech, once the frames that the network takes to fall silent are over.
+_INAUDIBLE, _AFTER, _NO_SPEECH = _LEVEL / 316, 6, -10.0
 
 
 def _weights_file() -> Path:
@@ -86,8 +88,15 @@ class Silero(nn.Module):
         spectra = torch.view_as_real(torch.fft.rfft(padded.unfold(1, _FFT, _FFT // 2) * self.window)).square()
         values = (spectra[..., 0] + spectra[..., 1]).sqrt().flatten(1)
         for layer in self.layers:
-            values = layer(values).relu_()
+            values = _rectified(layer, values)
         return self.output(self.lstm(values)[0].relu())[:, 0]
+
+
+def _rectified(layer: nn.Module, values: Tensor) -> Tensor:
+    """A linear layer and its ReLU. oneDNN's product is twice as fast as torch's default one on AMD's processors."""
+    if torch.backends.mkldnn.is_available():
+        return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "relu", [], "")
+    return layer(values).relu_()
 
 
 def _unrolled(kernel: Tensor, bias: Tensor, steps: int, stride: int) -> nn.Linear:
@@ -167,8 +176,13 @@ def detect(blocks: Iterable[tuple[np.ndarray, int]]) -> Activity:
         loudest = max(loudest, level)
         gain = _LEVEL / max(level, _FAINTEST_BLOCK * loudest, _SILENCE)
         for first in range(0, count, _STEP):
-            start = len(earlier) - CONTEXT + first * HOP
-            heard = waveform[max(start - _RUN_UP * HOP, 0) : start + CONTEXT + _STEP * HOP] * gain
-            odds.append(_odds(heard, levels[first : first + _STEP] * gain > _LOUD).half().numpy())
+            own = levels[first : first + _STEP] * gain
+            odds.append(np.full(len(own), _NO_SPEECH, np.float16))
+            # The network only looks back, so the silence at the end can be left out without changing the rest.
+            if (own > _INAUDIBLE).any():
+                wanted = min(int(np.flatnonzero(own > _INAUDIBLE)[-1]) + _AFTER, len(own))
+                start = len(earlier) - CONTEXT + first * HOP
+                heard = waveform[max(start - _RUN_UP * HOP, 0) : start + CONTEXT + wanted * HOP] * gain
+                odds[-1][:wanted] = _odds(heard, own[:wanted] > _LOUD).numpy()
         earlier, seconds = waveform[-CONTEXT - _RUN_UP * HOP :], seconds + len(samples) / rate
     return Activity(np.concatenate(odds), np.concatenate(envelope), seconds)
