@@ -84,12 +84,14 @@ class Silero(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """The log odds of speech in each of `frames[N, CONTEXT + HOP]`, which follow each other."""
-        padded = nn.functional.pad(frames, (0, CONTEXT), "reflect")
+        # oneDNN builds kernels for each number of frames, and with too many numbers it drops those of the encoder.
+        rounded = nn.functional.pad(frames, (0, 0, 0, -len(frames) % 16))
+        padded = nn.functional.pad(rounded, (0, CONTEXT), "reflect")
         spectra = torch.view_as_real(torch.fft.rfft(padded.unfold(1, _FFT, _FFT // 2) * self.window)).square()
         values = (spectra[..., 0] + spectra[..., 1]).sqrt().flatten(1)
         for layer in self.layers:
             values = _rectified(layer, values)
-        return self.output(self.lstm(values)[0].relu())[:, 0]
+        return self.output(self.lstm(values)[0].relu())[: len(frames), 0]
 
 
 def _rectified(layer: nn.Module, values: Tensor) -> Tensor:
