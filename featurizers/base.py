@@ -148,6 +148,6 @@ def full_precision(waveforms: object) -> torch.autocast | nullcontext[None]:
     """Without autocast on the waveforms' device."""
     if isinstance(waveforms, Tensor):
         device = waveforms.device.type
-        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        if device != "meta" and torch.is_autocast_enabled(device):
             return torch.autocast(device, enabled=False)
     return nullcontext()

@@ -22,7 +22,7 @@ def on_host(tensor: Tensor) -> bool:
 
 def at_least(size: Any, least: int) -> int:
     """`max` for a size, which is a symbol or a tensor while it is traced."""
-    if not is_traced():
+    if not is_traced() or torch.compiler.is_dynamo_compiling():  # Dynamo traces `max` as `sym_max`.
         return max(size, least)
     return size.clamp(min=least) if isinstance(size, Tensor) else torch.sym_max(size, least)  # type: ignore[return-value]
 

@@ -143,7 +143,7 @@ def _save(found: Ratings, files: list[Path]) -> None:
 
 def _notes(answers: pd.DataFrame, table: pd.DataFrame, traits: list[str], blank: list[str]) -> list[str]:
     notes = []
-    if missing := int(answers.isna().sum(axis=None)):
+    if missing := int(answers.isna().to_numpy().sum()):
         notes.append(
             f"{missing} of {answers.size} answers are missing. A rater's score comes from the other items of its "
             "trait, and is left empty if fewer than half are answered."
