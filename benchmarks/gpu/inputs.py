@@ -16,6 +16,7 @@ from mejaj.datamodules.corpora.synthetic import RATE, synthetic_clip
 from mejaj.featurizers.pretrained.frozen import quiet_transformers
 
 LABELS = ("angry", "happy", "sad")
+SPEAKER = r"^(s\d)_"
 _SPEAKERS, _TAKES = 6, 3
 _piece = cache(synthetic_clip)
 
@@ -52,7 +53,8 @@ class Inputs:
             for place in range(count):
                 label, seconds = LABELS[place % len(LABELS)], 2 if self.tiny else random.integers(2, 7)
                 labels = random.choice(LABELS if mixed else [label], seconds).tolist()
-                _write_clip(folder / label / f"{place}.wav", labels, place // len(LABELS) % _SPEAKERS, random)
+                speaker = place // len(LABELS) % _SPEAKERS
+                _write_clip(folder / label / f"s{speaker}_{place}.wav", labels, speaker, random)
 
         return self._made(f"clips-{count}-{mixed}", fill)
 

@@ -19,14 +19,14 @@ import torch
 import mejaj
 from benchmarks.featurizers import suite
 from benchmarks.featurizers.harness import attempt
-from benchmarks.gpu.inputs import Inputs
+from benchmarks.gpu.inputs import SPEAKER, Inputs
 from mejaj.datamodules.listening.recordings import default_device
 
 Result = dict[str, Any]
 Checks = Iterator[tuple[str, Callable[[], Result]]]
 
 _PRECISIONS = ("32-true", "16-mixed", "bf16-mixed")
-_ANY_SOUND = {"listening.sound": "any"}
+_SPOKEN = {"listening.sound": "any", "speaker": SPEAKER}
 
 
 def _judged(value: float, floor: float, goal: float | None = None, most: bool = False) -> Result:
@@ -43,7 +43,7 @@ def speech(inputs: Inputs) -> Checks:
     device, corpus, run = default_device(), inputs.clips(24 if inputs.tiny else 1200), inputs.folder / "speech"
 
     def memory() -> Result:
-        mejaj.train("speech", corpus, run, featurizer={"checkpoint": inputs.whisper()}, split="holdout", **_ANY_SOUND)
+        mejaj.train("speech", corpus, run, featurizer={"checkpoint": inputs.whisper()}, split="holdout", **_SPOKEN)
         return _judged(torch.cuda.max_memory_reserved() / 1e9 if device.type == "cuda" else 0, 6, most=True)
 
     def labels() -> Result:
@@ -107,9 +107,9 @@ def recipes(inputs: Inputs) -> Checks:
         recipe, settings = _kinds(inputs)[kind]()
         data = inputs.texts(count) if recipe == "text" else inputs.clips(count)
         settings = {"precision": precision, "epochs": 1 if inputs.tiny else 2, "split": "holdout"} | settings
-        settings |= {} if recipe in ("text", "vae45-svm") else _ANY_SOUND
+        settings |= {} if recipe in ("text", "vae45-svm") else _SPOKEN
         run = mejaj.train(recipe, data, inputs.folder / "runs" / next(names), **settings)
-        (result,) = mejaj.load(run).predict("some words" if recipe == "text" else data / "sad" / "2.wav")
+        (result,) = mejaj.load(run).predict("some words" if recipe == "text" else data / "sad" / "s0_2.wav")
         if not abs(sum(result.scores.values()) - 1) < 1e-2:
             return {"error": f"The scores are not probabilities: {result.scores}"}
         return {"recipe": recipe, "uar": run.scores["uar"]}
