@@ -9,11 +9,13 @@ from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.listening import LONG_PAUSE, LONGEST_WINDOW, MUSIC, PAUSE, Listening, ListeningOptions
 from mejaj.core.schema import DataOptions
+from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.manifest.corpus import Corpus
 
 # The detector takes about half of all laughs and cries for speech, and misses under 1% of clips of speech.
 _MOST_CLIPS, _MOST_OF_A_CLASS = 0.75, 0.5
 _SHORTEST_WINDOW = 3.0
+_SMALLEST_MARGIN = 0.05
 _SOUNDS = {
     "speech": "speech only",
     "speech-or-any": "speech, or any sound where there is none",
@@ -30,13 +32,23 @@ def is_speech(corpus: Corpus) -> bool:
     return bool(spoken.mean() >= _MOST_CLIPS and min(shares) >= _MOST_OF_A_CLASS)
 
 
+def _margin(corpus: Corpus, most: float) -> float:
+    """What a typical clip has around its speech. A model of trimmed clips would take more of it for a cue."""
+    found = ((find_speech(scan.activity), scan.seconds) for scan in corpus.scans if scan.activity)
+    ends = [min(spans[0][0], seconds - spans[-1][1]) for spans, seconds in found if spans]
+    return float(np.clip(round(np.median(ends), 2), _SMALLEST_MARGIN, most)) if ends else most
+
+
 def _choose(corpus: Corpus, options: ListeningOptions, reads_text: bool) -> Listening:
     given = options.model_dump(exclude_none=True)
     sound = options.sound or ("speech" if is_speech(corpus) else "any")
     if sound == "music":
         return MUSIC.model_copy(update=given)
     pause = LONG_PAUSE if corpus.task.personality or reads_text else PAUSE
-    listening = Listening(sound=sound, pause=pause, window=LONGEST_WINDOW).model_copy(update=given)
+    listening = Listening(sound=sound, pause=pause, window=LONGEST_WINDOW)
+    if sound == "speech" and pause == PAUSE:
+        listening.margin = _margin(corpus, listening.margin)
+    listening = listening.model_copy(update=given)
     if options.window or not corpus.spoken:
         return listening
     longest = math.ceil(np.quantile(replace(corpus, listening=listening).stretches.seconds, 0.99))

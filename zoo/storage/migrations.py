@@ -69,12 +69,13 @@ def _listening_of(model: ModelConfig, card: str) -> Listening:
     if parts & {"segments", "vae"}:
         return MUSIC
     long = model.task.personality or "text" in parts
+    margin = 0.125 if parts & {"whisper", "wav2vec2", "trim"} else 0.25  # These learned from trimmed clips.
     return Listening(
         sound=_sound_of(model.task, card, "text" in parts),
         window=LONGEST_WINDOW if long else 10.0,
         pause=LONG_PAUSE if long else PAUSE,
-        margin=0.3,
-        ends=1.2,
+        margin=margin,
+        ends=1.5 - margin,
     )
 
 

@@ -112,7 +112,7 @@ def test_each_channel_and_each_speaker_gets_a_result(model, speech, cli, tmp_pat
 def test_training_hears_clips_as_predicting_does(paused, tmp_path, quick):
     run = mejaj.train("demo", paused, tmp_path / "run", speaker=SPEAKER, split="holdout", **quick)
     model, held_out = mejaj.load(run), pd.read_csv(tmp_path / "run/predictions.csv")
-    assert model.listening == Listening(sound="speech", window=3) and held_out["id"].is_unique
+    assert (model.listening.sound, model.listening.window) == ("speech", 3) and held_out["id"].is_unique
     found = model.predict([paused / name for name in held_out["id"]])
     assert {len(one.stretches) for one in found} == {1, 2}
     np.testing.assert_allclose(held_out.filter(like="p_"), [[*one.scores.values()] for one in found], atol=1e-3)
@@ -150,6 +150,13 @@ def test_one_class_of_other_sounds_makes_a_model_of_any_sound(paused, write_audi
     assert CorpusDataModule.from_data(paused, pooled(), speaker=SPEAKER).corpus.listening.sound == "any"
 
 
+def test_a_model_of_trimmed_clips_keeps_as_little_around_the_speech_as_they_had(spoken, tmp_path):
+    for path in shutil.copytree(spoken, tmp_path / "untrimmed").glob("*/*.wav"):
+        soundfile.write(path, np.concatenate([room(1), soundfile.read(path)[0], room(1)]), RATE)
+    found = (CorpusDataModule(folder, pooled(), speaker=SPEAKER).corpus for folder in (spoken, tmp_path / "untrimmed"))
+    assert [corpus.listening.margin for corpus in found] == [0.05, 0.2]
+
+
 def test_a_vote_hears_as_its_most_particular_member(model):
     other = Model(model.task, pooled(), listening=Listening(sound="any", window=9, margin=0.6))
     assert SoftVote({"a": other, "b": model}).listening == Listening(sound="speech", window=4, margin=0.6)
@@ -175,4 +182,4 @@ def test_a_model_of_format_1_is_judged_by_its_card_and_labels(labels, card, soun
     old = mejaj.load(tmp_path / "old")
     assert old.listening.sound == sound
     studio, real = (np.concatenate([room(ends), speech(1), room(ends)]) for ends in (1, 3))
-    assert [one.seconds for one in old.predict([(studio, RATE), (real, RATE)])] == pytest.approx([3, 1.6], abs=0.15)
+    assert [one.seconds for one in old.predict([(studio, RATE), (real, RATE)])] == pytest.approx([3, 1.5], abs=0.15)
