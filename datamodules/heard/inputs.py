@@ -6,17 +6,16 @@ from pathlib import Path
 import xxhash
 
 from mejaj.datamodules.files.audio.decoding import Clip
-from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.datamodules.heard.record import MARK, Hearing
 from mejaj.datamodules.listening.pieces import Piece
-from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, detect
+from mejaj.datamodules.listening.vad import detect_in
 from mejaj.datamodules.manifest.scanning import Scan, scan, scan_text
 
 
 def _scan(piece: Piece) -> Scan:
     if piece.text is not None:
         return scan_text(piece.text, piece.name)
-    found = detect((block, piece.rate) for block in in_blocks([piece.samples], SECONDS_AT_ONCE * piece.rate))
+    found = detect_in(piece.samples, piece.rate)
     return Scan(xxhash.xxh3_128_hexdigest(piece.samples.tobytes(), seed=piece.rate), found.seconds, found)
 
 

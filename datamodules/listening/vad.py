@@ -17,6 +17,7 @@ import xxhash
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.featurizers.ops.resampling import resample
 
 RATE = 16_000
@@ -188,3 +189,8 @@ def detect(blocks: Iterable[tuple[np.ndarray, int]]) -> Activity:
                 odds[-1][:wanted] = _odds(heard, own[:wanted] > _LOUD).numpy()
         earlier, seconds = waveform[-CONTEXT - _RUN_UP * HOP :], seconds + len(samples) / rate
     return Activity(np.concatenate(odds), np.concatenate(envelope), seconds)
+
+
+def detect_in(samples: np.ndarray, rate: int) -> Activity:
+    """`detect` for a recording that is in memory whole."""
+    return detect((block, rate) for block in in_blocks([samples], SECONDS_AT_ONCE * rate))

@@ -17,10 +17,10 @@ from mejaj.datamodules.distributed import own_first
 from mejaj.datamodules.features.cache import Store, key_of
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.audio.decoding import Clip, decode
-from mejaj.datamodules.files.audio.mixing import as_floats, in_blocks
+from mejaj.datamodules.files.audio.mixing import as_floats
 from mejaj.datamodules.heard.contours import contour_of
 from mejaj.datamodules.listening.speech import find_speech
-from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect, detector_digest
+from mejaj.datamodules.listening.vad import Activity, detect_in, detector_digest
 from mejaj.featurizers.ops.threads import map_on_cores
 
 BYTES_KEPT = 256 << 20
@@ -84,7 +84,7 @@ def scan(clips: Sequence[Clip], room: int = 0) -> list[Scan | AudioError]:
         if (entry := store.get(key)) is None:
             samples, rate = decode(clip)
             digest = np.frombuffer(xxhash.xxh3_128_digest(samples.data, seed=rate), np.uint8)
-            found = detect((block, rate) for block in in_blocks([samples], SECONDS_AT_ONCE * rate))
+            found = detect_in(samples, rate)
             entry = {
                 "digest": digest,
                 "seconds": np.array([found.seconds]),

@@ -10,7 +10,6 @@ import torch
 from mejaj.core.errors import DataError
 from mejaj.core.listening import Listening
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
-from mejaj.datamodules.files.audio.mixing import in_blocks
 from mejaj.datamodules.listening import vad
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.datamodules.listening.speakers import Diarization
@@ -23,7 +22,7 @@ SPEECH = Listening(sound="speech", window=5)
 
 
 def activity(samples, rate=RATE):
-    return vad.detect((block, rate) for block in in_blocks([samples.astype("f")], vad.SECONDS_AT_ONCE * rate))
+    return vad.detect_in(samples.astype("f"), rate)
 
 
 def pieces(samples, listening=SPEECH, **options):
