@@ -74,6 +74,18 @@ def read_emodb(folder: Path) -> pd.DataFrame:
     return _read(folder, "EMO-DB", r"(\d\d)([ab]\d\d)([WLEAFTN])[a-z]", fields)
 
 
+def read_cremad(folder: Path) -> pd.DataFrame:
+    """`AudioWAV/1001_DFA_ANG_XX`: actor, sentence, intended emotion, level."""
+    emotions = {"ANG": "angry", "DIS": "disgust", "FEA": "fear", "HAP": "happy", "NEU": "neutral", "SAD": "sad"}
+
+    def fields(match: re.Match[str], path: Path) -> _Fields:
+        return {"label": emotions[match[3].upper()], "speaker": match[1], "group": match[2].upper(), "language": "en"}
+
+    # The makers' repository holds each clip as MP3 and video too.
+    audio = folder / "AudioWAV" if (folder / "AudioWAV").is_dir() else folder
+    return _read(audio, "CREMA-D", rf"(1\d{{3}})_([A-Z]{{3}})_({'|'.join(emotions)})_[A-Z]{{1,2}}", fields)
+
+
 def read_subesco(folder: Path) -> pd.DataFrame:
     """`F_02_MONIKA_S_1_NEUTRAL_5`: gender, number, name, sentence, emotion, take. One name ends in a stray `]`."""
 

@@ -58,6 +58,14 @@ BUILTIN_CORPORA = {
         "https://data.mendeley.com/datasets/t9h6p943xy/5",
         language="bn",
     ),
+    "crema-d": KnownCorpus(
+        "emotion:read_cremad",
+        "English, 91 actors, 6 emotions",
+        "Cao et al., IEEE Transactions on Affective Computing 2014",
+        "ODbL 1.0",
+        "https://github.com/CheyneyComputerScience/CREMA-D",
+        language="en",
+    ),
     "emodb": KnownCorpus(
         "emotion:read_emodb",
         "German, 10 actors, 7 emotions",

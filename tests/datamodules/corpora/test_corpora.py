@@ -21,6 +21,8 @@ from mejaj.datamodules import load_corpus, make_split, read_data
         ("banglaser", "Actor 02/03-01-03-02-03-03-02.wav", "angry", "02"),
         ("banglaser", "Actor 15/01-01-04-02-03-01-16.wav", "surprise", "15"),
         ("banglaser", "03-01-05-01-01-01-34.wav", "neutral", "34"),
+        ("crema-d", "1001_DFA_ANG_XX.wav", "angry", "1001"),
+        ("crema-d", "1040_ITH_SAD_X.wav", "sad", "1040"),
         ("emodb", "wav/16b10Lb.wav", "bored", "16"),
         ("subesco", "F_02_MONIKA_S_1_NEUTRAL_5.wav", "neutral", "F02"),
         ("subesco", "M_02_NIPUN_S_10_SURPRISE_3].wav", "surprise", "M02"),
