@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.featurizers.ops.devices import workers
+from mejaj.featurizers.ops.products import linear
 from mejaj.featurizers.ops.threads import map_on_cores
 
 SAMPLE = 2048
@@ -66,7 +67,7 @@ def _kernel(features: Tensor, ranks: Ranks = ALONE) -> Tensor:
     kernel = features.new_zeros(len(features), len(features))
     sides = [slice(start, start + _TILE) for start in range(0, len(features), _TILE)]
     for rows, columns in ranks.share(itertools.combinations_with_replacement(sides, 2)):
-        tile = features[rows] @ features[columns].T
+        tile = linear(features[rows], features[columns])
         kernel[rows, columns], kernel[columns, rows] = tile, tile.T
     return ranks.total(kernel).div_(features.shape[1]).add_(1)
 

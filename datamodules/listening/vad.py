@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mejaj.datamodules.files.audio.mixing import in_blocks
+from mejaj.featurizers.ops.products import linear
 from mejaj.featurizers.ops.resampling import resample
 
 RATE = 16_000
@@ -91,15 +92,8 @@ class Silero(nn.Module):
         spectra = torch.view_as_real(torch.fft.rfft(padded.unfold(1, _FFT, _FFT // 2) * self.window)).square()
         values = (spectra[..., 0] + spectra[..., 1]).sqrt().flatten(1)
         for layer in self.layers:
-            values = _rectified(layer, values)
+            values = linear(values, layer.weight, layer.bias, relu=True)
         return self.output(self.lstm(values)[0].relu())[: len(frames), 0]
-
-
-def _rectified(layer: nn.Module, values: Tensor) -> Tensor:
-    """A linear layer and its ReLU. oneDNN's product is twice as fast as torch's default one on AMD's processors."""
-    if torch.backends.mkldnn.is_available():
-        return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "relu", [], "")
-    return layer(values).relu_()
 
 
 def _unrolled(kernel: Tensor, bias: Tensor, steps: int, stride: int) -> nn.Linear:
