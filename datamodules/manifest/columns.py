@@ -189,8 +189,6 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
     used |= {name: standard[name] for name in ("speaker", "group", "split", "id") if name in standard}
     for name, own in used.items():
         rows[name] = table.rows[own]
-    for name in table.labels.values():
-        refuse_rows(source.name, rows[name].isna(), f"{name} is empty. Fill it in, or delete the row.")
 
     if kind == "audio":
         rows["audio"] = _paths(source, rows["audio"], options.audio_root)

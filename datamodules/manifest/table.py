@@ -12,11 +12,12 @@ import pyarrow as pa
 from mejaj.core.console import say
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
-from mejaj.core.task import Task
+from mejaj.core.task import Task, canonical
 from mejaj.datamodules.files.tables.cells import cell
 from mejaj.datamodules.manifest.columns import Reading, standardize
 from mejaj.datamodules.manifest.names import unify
 from mejaj.datamodules.manifest.sources import Data, Source, read_sources
+from mejaj.datamodules.manifest.subsets import choose_classes, choose_rows, choose_targets
 from mejaj.datamodules.manifest.targets import task_kind, to_targets
 
 
@@ -68,15 +69,18 @@ def _distinct_ids(ids: Sequence[str]) -> list[str]:
     return distinct
 
 
-def _task(rows: pd.DataFrame, readings: list[Reading], options: DataOptions) -> Task:
-    """Convert the merged rows' label columns in place."""
+def _task(rows: pd.DataFrame, readings: list[Reading], options: DataOptions) -> tuple[pd.DataFrame, Task, list[str]]:
+    """The merged rows that have the chosen labels, with those as targets; their task; and notes on the choice."""
     tables = [reading.table for reading in readings]
     labels, name = list(tables[0].labels.values()), some([table.name for table in tables])
     if any(set(table.labels.values()) != set(labels) for table in tables):
         found = [f"{table.name} has {some(list(table.labels.values()))}" for table in tables]
         raise DataError(f"The data's label columns differ: {'; '.join(found)}. Choose shared ones with label=.")
     kind = options.task or task_kind(rows[labels], next(iter(tables[0].labels)), name, tables[0].scaled)
-    return to_targets(rows, labels, kind, name)
+    if kind != "classes":
+        return rows, *choose_targets(rows, to_targets(rows, labels, kind, name), options)
+    rows, notes = choose_classes(rows, labels[0], options)
+    return rows, to_targets(rows, labels, kind, name), notes
 
 
 def _dataset(rows: pd.DataFrame, task: Task) -> datasets.Dataset:
@@ -115,16 +119,19 @@ def read_data(
     """
     options = options or DataOptions()
     sources = read_sources(data if isinstance(data, list | tuple) else [data])
+    wanted = set(map(canonical, targets))
+    targets = [*targets, *(old for old, new in (options.rename or {}).items() if canonical(new) in wanted)]
     readings = [standardize(source, options, targets, prefer_text) for source in sources]
     say(*(line for reading in readings for line in reading.lines()))
     rows = _merge(sources, [reading.rows for reading in readings])
-    task = _task(rows, readings, options)
-    say(f"Task: {task.kind} ({some(task.labels)})")
     files = pd.Series(np.repeat(range(len(readings)), [len(reading.rows) for reading in readings]))
     for column in {"speaker", "group"} & set(rows):
         rows[column] = unify(rows[column].map(cell).map(str, na_action="ignore"), files)
     rows["id"] = _distinct_ids(rows["id"].tolist())
-    notes = [note for reading in readings for note in reading.table.notes]
+    rows, on_rows = choose_rows(rows, options.where or {})
+    rows, task, on_labels = _task(rows, readings, options)
+    say(*on_rows, *on_labels, f"Task: {task.kind} ({some(task.labels)})")
+    notes = [*(note for reading in readings for note in reading.table.notes), *on_rows, *on_labels]
     if "speaker" in rows and (unknown := rows["speaker"].isna().sum()):
         notes.append(f"{unknown} clip(s) have no known speaker, so folds by speaker neither train on nor test them.")
     return Table(_dataset(rows, task), task, sources, notes=tuple(notes))

@@ -55,6 +55,7 @@ def task_kind(labels: pd.DataFrame, column: str, name: str, scaled: bool) -> Tas
 
 
 def _refuse_missing(cells: pd.Series, name: str) -> None:
+    refuse_rows(name, cells.isna(), f"{cells.name} is empty. Fill it in, or delete the row.")
     texts = {value for value in cells.tolist() if isinstance(value, str)}
     marks = sorted(text for text in texts if is_missing(text) and not (text == "-" and "+" in texts))
     problem = f"no label, since {some([repr(mark) for mark in marks])} stands for a missing value."

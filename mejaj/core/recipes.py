@@ -19,8 +19,20 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 # Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
 _TEXT_KEYS = {"label", "speaker", "audio", "text", "start", "end", "duration", "audio_root", "description", "source"}
+# Keys that hold the data's own names, among which `010` is not 8 and `no` is not false.
+_NAME_KEYS = {"where", "rename", "classes"}
 # Mappings whose keys belong together, so that one with a new key is meant in place of the old.
 _CHOICES = {"members", "vote", "paper", "questionnaire"}
+
+
+class _Verbatim(yaml.SafeLoader):
+    """Reads every plain value but `null` as text."""
+
+    yaml_implicit_resolvers = {None: [("tag:yaml.org,2002:null", re.compile("(null)?$"))]}  # noqa: RUF012
+
+
+def _holds_names(key: str) -> bool:
+    return key.partition(".")[0] in _NAME_KEYS
 
 
 def find_recipe(recipe: str | os.PathLike[str]) -> Path:
@@ -43,14 +55,18 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals:
-            raise RecipeError(f"'{word}' is not a key=value setting. Write, for example, split=holdout.")
-        overrides[key] = text if key in _TEXT_KEYS and text != "null" else _parse(text, word)
+            raise RecipeError(
+                f"'{word}' is not a key=value setting. Write, for example, split=holdout, and put quotes around "
+                "a setting that has spaces in it."
+            )
+        as_typed = (key in _TEXT_KEYS or _holds_names(key)) and text != "null"
+        overrides[key] = text if as_typed else _parse(text, word)
     return overrides
 
 
-def _parse(text: str, where: object) -> Any:
+def _parse(text: str, where: object, verbatim: bool = False) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Verbatim if verbatim else yaml.SafeLoader)
     except yaml.YAMLError as error:
         raise RecipeError(f"{where} is not valid YAML: {error}") from None
 
@@ -69,7 +85,7 @@ def _set(settings: dict[str, Any], key: str, value: Any) -> None:
 
 def _changes_keys(key: str, value: Any, current: Any) -> bool:
     """Whether a mapping changes some keys of what is there, and is no replacement for it."""
-    if not isinstance(value, Mapping) or not isinstance(current, dict | str):
+    if not isinstance(value, Mapping) or not isinstance(current, dict | str) or _holds_names(key):
         return False
     if not value or {"name", "model"} & value.keys():  # Another model must not get the last one's address or key.
         return False
@@ -86,7 +102,7 @@ def _dotted(settings: Any, overrides: Mapping[str, Any], prefix: str = "") -> It
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         elif isinstance(value, str) and key not in _TEXT_KEYS and (value.startswith(("[", "{")) or value == "null"):
-            value = _parse(value, f"{key}={value}")
+            value = _parse(value, f"{key}={value}", _holds_names(key))
         if _changes_keys(key, value, current):
             yield from _dotted(current, value, f"{key}.")
         else:
@@ -125,9 +141,9 @@ def is_dialog(recipe: Path) -> bool:
 
 def read_recipe(path: Path) -> dict[str, Any]:
     """The keys in a recipe's file, unchecked."""
-    if not isinstance(settings := _parse(read_text(path), path), dict):
+    if not isinstance(settings := _parse(text := read_text(path), path), dict):
         raise RecipeError(f"{path} is not a recipe: it holds no keys. `mejaj list NAME` prints one to start from.")
-    return settings
+    return settings | {key: _parse(text, path, verbatim=True)[key] for key in _NAME_KEYS & settings.keys()}
 
 
 def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Recipe:

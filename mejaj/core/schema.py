@@ -19,6 +19,7 @@ from mejaj.core.components.registry import Kind, class_attribute
 from mejaj.core.components.specs import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
 from mejaj.core.files import absolute
 from mejaj.core.listening import Listening, ListeningOptions
+from mejaj.core.subsets import Conditions, Names, Renames, listed_names
 from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 2
@@ -29,11 +30,6 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str | dict) else given
-
-
-def _names(given: Any) -> Any:
-    """`a,b` and `[a, b]` name two columns. A name with a comma in it is given in a list."""
-    return [name.strip(" '\"") for name in given.strip("[]").split(",")] if isinstance(given, str) else given
 
 
 Copies = list[Annotated[list[TransformSpec], BeforeValidator(_as_list)]]
@@ -68,9 +64,9 @@ class Member(Training):
 
 
 class DataOptions(Strict):
-    """How to find the audio, its parts, the labels and the speakers in the data."""
+    """How to find the audio, its parts, the labels and the speakers in the data, and which of it to use."""
 
-    label: Annotated[list[str], BeforeValidator(_names)] | None = None
+    label: Annotated[list[str], BeforeValidator(listed_names)] | None = None
     speaker: str | None = None
     audio: str | None = None
     text: str | None = None
@@ -79,6 +75,9 @@ class DataOptions(Strict):
     duration: str | None = None
     audio_root: Annotated[str, AfterValidator(lambda path: str(absolute(path)))] | None = None
     task: TaskKind | None = None
+    where: Conditions | None = None
+    rename: Renames | None = None
+    classes: Names | None = None
     skip_unreadable: bool = False
     unheard: bool = False
     listening: ListeningOptions = Field(default_factory=ListeningOptions)
