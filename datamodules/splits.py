@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from mejaj.core.components.corpora import CORPORA
 from mejaj.core.errors import DataError, some
-from mejaj.core.schema import SplitOptions
+from mejaj.core.schema import SPLITS, SplitOptions
+from mejaj.datamodules.leaving_out import by_value, class_notes, column_values, learnable
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.names import side_of
 from mejaj.datamodules.manifest.speakers import has_voices, speaker_advice
@@ -36,6 +37,8 @@ class Split:
     """Which rows are not scored, and how to get a score."""
     single: bool = False
     """Whether one test set was asked for, so that the model to keep is the one that is scored."""
+    column: str | None = None
+    """The metadata column whose values are left out in turn. A fold may then lack some classes."""
 
 
 @dataclass(frozen=True)
@@ -197,6 +200,29 @@ def _without_speakers(corpus: Corpus, units: np.ndarray) -> Split:
     return Split(f"no score: {'there is only one speaker' if named else 'speakers are not named'}", [], units, (note,))
 
 
+def _leaving_out(corpus: Corpus, options: SplitOptions, rows: np.ndarray, units: np.ndarray) -> Split:
+    """Folds of some rows that each test one value of a column."""
+    column, values = column_values(corpus, options.split)
+
+    def divide(own: np.ndarray, count: int) -> np.ndarray:
+        return assign(corpus, own, units, [1 / count] * count, options.seed)
+
+    sides = list(by_value(values, units, rows := rows[values[rows] != ""], options.folds, divide))
+    folds = [Fold(train, kept) for train, test in sides if len(kept := learnable(corpus, train, test))]
+    if not folds:
+        raise DataError(
+            f"split={options.split} leaves nothing to score: each {column} needs another one with other speakers and "
+            "the same classes. Use rename= where classes differ only in name."
+        )
+    notes = list(class_notes(corpus, column, values, sides))
+    if blank := (values == "").sum():
+        notes.append(f"{blank} clip(s) have no {column}, so the folds neither train on nor test them.")
+    if len(set(zip(units[rows], values[rows], strict=True))) > len(set(units[rows])):
+        by = natural_units(corpus)[0] or "recording"
+        notes.append(f"Some {by}s occur in more than one {column}. No fold trains on a {by} that it tests.")
+    return Split(f"leave one {column} out, {_overlap(corpus, folds)}", folds, units, tuple(notes), column=column)
+
+
 def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
     by, units = natural_units(corpus)
     name, rows, speakers = options.split, np.arange(len(corpus)), corpus.names("speaker")
@@ -215,6 +241,8 @@ def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
         return Split(protocol, folds, units, single=len(folds) == 1)
     if not len(tested := rows[testable[rows]]):
         return Split("no score: no unheard speaker is named", [], units)
+    if name not in SPLITS:
+        return _leaving_out(corpus, options, rows, units)
     if name == "loso":
         if by != "speaker":
             raise DataError("split=loso needs two speakers or more. Name them with a speaker column or speaker=.")
@@ -238,7 +266,7 @@ def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
 def _repeated(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
     """The folds of each repeat, drawn with a seed of its own. A split that is not drawn at random is made once."""
     first = _draw(corpus, options, testable)
-    fixed = options.split in ("emobox", "loso", "holdout") or first.protocol.startswith("given")
+    fixed = options.split in ("emobox", "loso", "holdout") or first.column or first.protocol.startswith("given")
     if options.repeats == 1 or fixed or not first.folds:
         return first
     draws = [
@@ -285,7 +313,8 @@ def make_split(corpus: Corpus, options: SplitOptions | None = None, unheard: Unh
     labels = np.array(corpus.task.labels)
     if len(labels) < 2:
         raise DataError(f"Every clip is labelled '{labels[0]}'. Add a second class.")
-    if not (lacking := [fold for fold in split.folds if len(set(corpus.targets[fold.train])) < len(labels)]):
+    lacking = [fold for fold in split.folds if len(set(corpus.targets[fold.train])) < len(labels)]
+    if split.column or not lacking:
         return split
     absent = sorted({label for fold in lacking for label in np.delete(labels, corpus.targets[fold.train])})
     by = natural_units(corpus)[0] or "clip"

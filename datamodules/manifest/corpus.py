@@ -102,10 +102,10 @@ class Corpus(Table):
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """Class numbers `[rows]`, or values `[rows, targets]`."""
+        """Class numbers `[rows]`, with -1 for a class that the task leaves out; or values `[rows, targets]`."""
         if self.task.kind == "classes":
             places = {label: place for place, label in enumerate(self.task.labels)}
-            return np.array([places[label] for label in _column(self, "label")], dtype=np.int64)
+            return np.array([places.get(label, -1) for label in _column(self, "label")], dtype=np.int64)
         return np.array([_column(self, label) for label in self.task.labels], dtype=np.float64).T
 
     def numbers(self, name: str) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """From what a user gives as DATA to rows, before their columns are interpreted."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -100,6 +101,24 @@ def read_source(data: Data) -> Source:
     return Source(path.name, read_table(path), whole.parent, os.fspath(whole))
 
 
+def _named_apart(sources: list[Source]) -> list[Source]:
+    """`de/clips` and `en/clips` are two corpora, so they get as much of their paths as tells them apart."""
+    named = list(sources)
+    for name in {source.name for source in sources if not source.corpus}:
+        paths = {
+            place: Path(source.address or f"{name} {place + 1}").parts
+            for place, source in enumerate(sources)
+            if source.name == name and not source.corpus
+        }
+        if (count := len(set(paths.values()))) > 1:
+            depth = next(
+                depth for depth in itertools.count(1) if len({own[-depth:] for own in paths.values()}) == count
+            )
+            for place, parts in paths.items():
+                named[place] = replace(sources[place], name="/".join(parts[-depth:]))
+    return named
+
+
 def read_sources(data: Sequence[Data]) -> list[Source]:
     """Read each DATA argument. Those of one pooled corpus become one source."""
     pools, others = defaultdict(list), []
@@ -109,7 +128,8 @@ def read_sources(data: Sequence[Data]) -> list[Source]:
             pools[name.lower()].append(path)
         else:
             others.append(item)
-    return [*(_pooled(name, "|".join(paths)) for name, paths in pools.items()), *map(read_source, others)]
+    pooled = (_pooled(name, "|".join(paths)) for name, paths in pools.items())
+    return _named_apart([*pooled, *map(read_source, others)])
 
 
 def read_unlabelled(data: Data) -> Source:

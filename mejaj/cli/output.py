@@ -27,6 +27,18 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         )
 
 
+def _print_left_out(metrics: dict[str, Any], column: str, mean: dict[str, float], baseline: dict[str, Any]) -> None:
+    from mejaj.evaluation.reports.pages import NAMES, show
+
+    name = next(iter(mean))
+    rows = [[f"{column} left out", "clips", NAMES[name], "95% interval", "baseline"]]
+    for value, own in metrics["per_column"][column].items():
+        interval = " to ".join(show(end, name) for end in own["intervals"][name]) if own.get("intervals") else "-"
+        rows.append([value, str(own["clips"]), show(own[name], name), interval, show(baseline[value][name], name)])
+    print()
+    print_table([*rows, ["mean", "", show(mean[name], name), "", ""]])
+
+
 def _print_scores(metrics: dict[str, Any]) -> None:
     from mejaj.evaluation.reports.pages import NAMES, show
     from mejaj.evaluation.scores.contrasts import TITLES
@@ -36,6 +48,8 @@ def _print_scores(metrics: dict[str, Any]) -> None:
         interval = " to ".join(show(end, name) for end in metrics["intervals"][name])
         rows.append([NAMES[name], show(value, name), interval, show(metrics["baseline"][name], name)])
     print_table(rows)
+    if metrics.get("left_out"):
+        _print_left_out(metrics, **metrics["left_out"])
     for title, found in ((title, metrics[key]) for key, title in TITLES.items() if key in metrics):
         name = next(iter(found["before"]))
         before, after = (show(found[side][name], name) for side in ("before", "after"))

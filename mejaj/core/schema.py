@@ -1,5 +1,6 @@
 """The schema of recipes and of saved models' configs."""
 
+import difflib
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -24,7 +25,8 @@ from mejaj.core.task import Task, TaskKind
 
 FORMAT_VERSION = 2
 
-SplitName = Literal["speaker", "holdout", "loso", "given", "random", "paper", "emobox", "auto"]
+SPLITS = ("speaker", "holdout", "loso", "given", "random", "paper", "emobox", "auto")
+"""Any other `split` names a column, whose values are left out in turn."""
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -104,11 +106,18 @@ class PaperSplit(Strict):
 class SplitOptions(Strict):
     """How clips are divided for scoring."""
 
-    split: SplitName = "auto"
+    split: str = "auto"
     folds: Annotated[int, Field(ge=2)] = 5
     repeats: Annotated[int, Field(ge=1, le=100)] = 1
     paper: PaperSplit | None = None
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
+
+    @field_validator("split")
+    @classmethod
+    def _no_slip(cls, split: str) -> str:
+        if split not in SPLITS and (near := difflib.get_close_matches(split.lower(), SPLITS, 1, 0.9)):
+            raise ValueError(f"There is no split '{split}'. Did you mean '{near[0]}'?")
+        return split
 
     @model_validator(mode="after")
     def _has_a_paper(self) -> Self:

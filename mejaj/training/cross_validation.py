@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
 from mejaj.training.adaptation import adaptation, adapted_rows
@@ -29,10 +31,27 @@ class Outcome:
     metrics: dict[str, Any]
 
 
-def _score(model: Predictor, sets: Sequence[FeatureSet], rows: np.ndarray, adapt: bool) -> dict[str, Any]:
-    scores = np.stack([score_rows(model, sets, rows, copy) for copy in range(len(sets[0].test_copies))])
-    adapted = {"adapted": torch.from_numpy(adapted_rows(model, sets, rows))} if adapt else {}
-    return {"scores": torch.from_numpy(scores), "items": score_items(model, sets, rows), **adapted}
+def _with_own_classes(features: dict[str, FeatureSet], rows: np.ndarray) -> dict[str, FeatureSet]:
+    """The inputs of a model that knows only the classes of some rows, as when the corpus of a class is left out."""
+    corpus = next(iter(features.values())).corpus
+    if corpus.task.kind != "classes" or len(known := np.unique(corpus.targets[rows])) == len(corpus.task.labels):
+        return features
+    corpus = replace(corpus, task=Task(kind="classes", labels=tuple(corpus.task.labels[place] for place in known)))
+    own = {name: copy.copy(source) for name, source in features.items()}
+    for source in own.values():
+        source.corpus = corpus
+    return own
+
+
+def _score(model: Predictor, sets: Sequence[FeatureSet], rows: np.ndarray, task: Task, adapt: bool) -> dict[str, Any]:
+    def for_task(scores: np.ndarray) -> torch.Tensor:
+        wide = np.zeros((len(scores), len(task.labels), scores.shape[-1]))
+        wide[:, [task.labels.index(label) for label in model.labels]] = scores
+        return torch.from_numpy(wide)
+
+    scores = torch.stack([for_task(score_rows(model, sets, rows, own)) for own in range(len(sets[0].test_copies))])
+    adapted = {"adapted": for_task(adapted_rows(model, sets, rows))} if adapt else {}
+    return {"scores": scores, "items": score_items(model, sets, rows), **adapted}
 
 
 def _fit_stages(
@@ -47,10 +66,12 @@ def _fit_stages(
     for stage, fold in stages.items():
         scored = context.workspace.load(stage)
         if scored is None or stage == saved:
-            own = plan.fold_features(features, stage, context)
+            own = _with_own_classes(plan.fold_features(features, stage, context), fold.train)
             model, curves = fit(recipe, own, fold, plan.split.units, context, stage)
             if scored is None and len(fold.test):
-                scored = _score(model, list(own.values()), fold.test, recipe.adapt) | {"curves": curves}
+                scored = _score(model, list(own.values()), fold.test, plan.corpus.task, recipe.adapt) | {
+                    "curves": curves
+                }
                 context.workspace.save(stage, scored)
         else:
             context.advance(sum(member.epochs for member in recipe.learners().values()))

@@ -12,6 +12,7 @@ from mejaj.core.files import json_text
 from mejaj.datamodules.batches import Batch
 from mejaj.datamodules.distributed import gathered
 from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.leaving_out import column_values
 from mejaj.datamodules.loaders import make_loader
 from mejaj.datamodules.manifest.corpus import Corpus
 from mejaj.datamodules.manifest.speakers import confounded, confounding_note
@@ -87,6 +88,7 @@ def collect(
     trained = np.concatenate([fold.train for fold in split.folds])
     speakers = corpus.names("speaker")
     unit_name, units = natural_units(corpus)
+    left_out = {split.column: column_values(corpus, split.column)[1][rows]} if split.column else {}
     return Results(
         task=corpus.task,
         protocol=split.protocol + (", with augmented test copies" if count > 1 else ""),
@@ -103,7 +105,8 @@ def collect(
         members={name: joined[..., place] for place, name in enumerate(members, 1)},
         notes=list(dict.fromkeys([*corpus.notes, *notes, *split.notes])),
         rows=rows,
-        groups=groups_of(corpus, rows),
+        groups=groups_of(corpus, rows) | left_out,
+        left_out=split.column,
         levels=levels_of(corpus, split.folds, rows, np.tile(np.repeat(np.arange(len(sizes)), sizes)[order], count)),
         items=items_of(corpus, split.folds, items),
         agreement=agreement_of(corpus, np.unique(rows)),

@@ -28,7 +28,7 @@ def test_resolving_fills_in_a_components_defaults():
         ("featurizer.layers=[0]", "featurizer.layers.0: Input should be greater than 0"),
         ("featurizer=os:system", "no featurizer named 'os:system'"),
         ("featurizer=mfcc", "featurizer.sample_rate: This key is required"),
-        ("split=speakers", "split: Input should be 'speaker'"),
+        ("split=speakers", "split: .* Did you mean 'speaker'"),
         ("split=paper", "follows no paper"),
         ("epochs.x=1", "'epochs' has no keys"),
         ("lr=.nan", "lr: Input should be a finite number"),

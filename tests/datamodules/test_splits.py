@@ -132,3 +132,36 @@ def test_speakers_are_found_in_names_and_counts_of_takes_are_not(layout, speaker
     paths = [layout.format(code=code, label=label, who=who, take=take) for (code, label), who, take in rows]
     found = speaker_rule(corpus_of([label for (_, label), *_ in rows], audio=paths))
     assert len(found[1] if found else ()) == speakers
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("shared", [0, 0.03, 1])
+def test_leaving_out_a_value_tests_each_clip_once_on_other_values_and_speakers(shared, seed):
+    random = np.random.default_rng(seed)
+    speakers, digests = random.integers(15, size=200), np.arange(200)
+    languages = np.where(random.random(200) < shared, random.integers(3, size=200), speakers % 3)
+    digests[0] = digests[1]
+    corpus = corpus_of(random.integers(3, size=200), digests.tolist(), speaker=speakers, Language=languages)
+    split = make_split(corpus, SplitOptions(split="language", seed=seed, repeats=2))
+    assert split.protocol == "leave one Language out, unheard speakers"
+    assert sorted(np.concatenate([fold.test for fold in split.folds])) == list(range(200))
+    for fold in split.folds:
+        assert len(set(languages[fold.test])) == 1
+        assert len(fold.train) > 0.55 * (languages != languages[fold.test[0]]).sum()
+        assert not any(set(own[fold.train]) & set(own[fold.test]) for own in (speakers, digests, languages))
+
+
+def test_clips_without_the_value_or_a_speaker_stand_on_neither_side():
+    corpus = corpus_of([0, 1] * 3, speaker=[1, 1, 2, 2, 3, ""], room=["a", "A ", "b", "b", "", "b"])
+    folds = make_split(corpus, SplitOptions(split="room")).folds
+    assert [(fold.train.tolist(), fold.test.tolist()) for fold in folds] == [([2, 3], [0, 1]), ([0, 1], [2, 3])]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("rom", "Choose from: speaker, .*room"), ("corpus", "once for each"), ("city", "2 to 100"), ("room", "nothing")],
+)
+def test_a_column_that_cannot_be_left_out_is_named(name, message):
+    corpus = corpus_of([0, 1, 2, 3], speaker=[1, 2, 3, 4], room="aabb", city="cccc")
+    with pytest.raises(DataError, match=message):
+        make_split(corpus, SplitOptions(split=name))

@@ -50,6 +50,8 @@ class Results:
     """Each entry's row in the corpus."""
     groups: dict[str, np.ndarray] = field(default_factory=dict)
     """Each entry's value in the metadata columns to give scores by."""
+    left_out: str | None = None
+    """The one among `groups` whose values the folds leave out in turn."""
     levels: Levels | None = None
     items: Items | None = None
     agreement: dict[str, Any] | None = None
@@ -70,9 +72,9 @@ def _plain(scores: dict[str, np.ndarray], place: int | tuple[()] = ()) -> dict[s
     return {name: None if np.isnan(value := values[place]) else float(value) for name, values in scores.items()}
 
 
-def scores_by(results: Results, groups: np.ndarray) -> dict[str, dict[str, Any]]:
-    """The headline scores and the number of clips of each group."""
-    names, sums = sums_by(groups, results.terms())
+def scores_by(results: Results, groups: np.ndarray, other: np.ndarray | None = None) -> dict[str, dict[str, Any]]:
+    """The headline scores and the number of clips of each group: of the predictions, or of `other` scores."""
+    names, sums = sums_by(groups, results.terms(other))
     scores = overall(results.task.kind, sums)
     return {str(name): {"clips": int(sums[place, 0, 0]), **_plain(scores, place)} for place, name in enumerate(names)}
 
@@ -85,6 +87,14 @@ def _by_column(results: Results, groups: np.ndarray, seed: int) -> dict[str, dic
         sums = sums_by(results.units[own], terms[own])[1]
         entry["intervals"] = intervals(results.task.kind, sums, seed) if len(sums) >= FEWEST_UNITS else None
     return found
+
+
+def _left_out(results: Results, column: str) -> dict[str, Any]:
+    """Each value's own baseline, and the mean over the values, in which a large corpus counts like a small one."""
+    values = results.groups[column]
+    scores = overall(results.task.kind, sums_by(values, results.terms())[1])
+    mean = _plain({name: own.mean() for name, own in scores.items()})
+    return {"column": column, "mean": mean, "baseline": scores_by(results, values, results.baseline)}
 
 
 def measure(results: Results, seed: int = 0) -> dict[str, Any]:
@@ -123,6 +133,7 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         "per_label": detail(terms),
         "baseline_per_label": detail(results.terms(results.baseline)),
         "per_column": {name: _by_column(results, groups, seed) for name, groups in results.groups.items()},
+        "left_out": _left_out(results, results.left_out) if results.left_out else None,
         "per_fold": scores_by(results, results.folds),
         "members": {name: headline(own) for name, own in members.items()},
         "members_per_label": {name: detail(own) for name, own in members.items()},
