@@ -18,7 +18,7 @@ from mejaj.datamodules.files.walking import is_audio_name
 from mejaj.datamodules.listening.pieces import Piece
 from mejaj.datamodules.listening.recordings import Input, Source, expand, input_channels, input_pieces, too_short
 from mejaj.datamodules.listening.speakers import Diarization
-from mejaj.datamodules.listening.speech import SHORTEST_SPEECH, Span, equal_parts, has_only_a_scrap, stretches
+from mejaj.datamodules.listening.speech import SHORTEST_SPEECH, Span, as_spans, equal_parts, has_only_a_scrap, stretches
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect
 from mejaj.featurizers.base import any_music, shortest_input
 from mejaj.featurizers.ops.threads import map_on_cores
@@ -161,7 +161,7 @@ class Listener:
             return
         lanes: dict[str | None, list[Span]]
         if activity is None:
-            lanes = {None: equal_parts(reader.seconds, self.listening.window, self.shortest)}
+            lanes = {None: as_spans(equal_parts(reader.seconds, self.listening.window, self.shortest))}
         elif self.diarization:
             solos = self.diarization.solo_spans(name, reader.seconds)
             lanes = {speaker: stretches(activity, self.listening, own) for speaker, own in solos.items()}

@@ -10,16 +10,21 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import xxhash
+from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mejaj.datamodules.files.audio.mixing import in_blocks
+from mejaj.datamodules.listening.flow import collect, through_torch, when
 from mejaj.featurizers.ops.products import linear
 from mejaj.featurizers.ops.resampling import resample
+from mejaj.featurizers.ops.spectrum import power_spectrum
+from mejaj.featurizers.ops.tracing import is_traced
 
 RATE = 16_000
 HOP = 512
@@ -37,6 +42,7 @@ CONTEXT = 64
 """Samples before a frame that the network also reads."""
 
 _FFT = 256
+_ZEROS = np.zeros(2 * HOP, np.float32)
 # Left to run, the LSTM grows used to a recording and misses more. So it starts afresh for every 4 s, 2 s before them.
 _STEP, _RUN_UP = 125, 62
 # The network misses faint speech, so each block's loudest moment is brought to this level. A block that is far
@@ -73,36 +79,36 @@ class Silero(nn.Module):
         super().__init__()
         weights = load_file(_weights_file())
         self.register_buffer("window", torch.hann_window(_FFT))
-        self.layers, steps = nn.ModuleList(), 4
-        for name, stride in (("conv1", 1), ("conv2", 2), ("conv3", 2), ("conv4", 1)):
-            self.layers.append(_unrolled(weights[f"{name}.weight"], weights[f"{name}.bias"], steps, stride))
-            steps //= stride
+        self.convolutions = [
+            (weights[f"{name}.weight"], weights[f"{name}.bias"], steps, stride)
+            for name, steps, stride in (("conv1", 4, 1), ("conv2", 4, 2), ("conv3", 2, 2), ("conv4", 1, 1))
+        ]
+        self.layers = [_unrolled(*convolution) for convolution in self.convolutions]
         self.lstm = nn.LSTM(128, 128, device="meta")
         cell = {f"{name.partition('.')[2]}_l0": weights[name] for name in weights if name.startswith("lstm_cell")}
         self.lstm.load_state_dict(cell, assign=True)
-        last = nn.functional.pad(weights["final_conv.weight"], (1, 1))
-        self.output = _unrolled(last, weights["final_conv.bias"], 1, 1)
+        self.output = weights["final_conv.weight"][..., 0], weights["final_conv.bias"]
         self.requires_grad_(False).eval()
 
     def forward(self, frames: Tensor) -> Tensor:
         """The log odds of speech in each of `frames[N, CONTEXT + HOP]`, which follow each other."""
-        # oneDNN builds kernels for each number of frames, and with too many numbers it drops those of the encoder.
-        rounded = nn.functional.pad(frames, (0, 0, 0, -len(frames) % 16))
-        padded = nn.functional.pad(rounded, (0, CONTEXT), "reflect")
-        spectra = torch.view_as_real(torch.fft.rfft(padded.unfold(1, _FFT, _FFT // 2) * self.window)).square()
-        values = (spectra[..., 0] + spectra[..., 1]).sqrt().flatten(1)
-        for layer in self.layers:
-            values = linear(values, layer.weight, layer.bias, relu=True)
-        return self.output(self.lstm(values)[0].relu())[: len(frames), 0]
+        count, layers = frames.shape[0], self.layers
+        if is_traced():  # A graph holds the kernels, which are a third of the matrices' size.
+            layers = [_unrolled(*convolution) for convolution in self.convolutions]
+        else:  # oneDNN builds kernels for each number of frames, and with too many it drops those of the encoder.
+            frames = nn.functional.pad(frames, (0, 0, 0, -count % 16))
+        padded = nn.functional.pad(frames, (0, CONTEXT), "reflect")
+        values = power_spectrum(padded.unfold(1, _FFT, _FFT // 2) * self.window).sqrt().flatten(1)
+        for weight, bias in layers:
+            values = linear(values, weight, bias, relu=True)
+        return nn.functional.linear(self.lstm(values)[0].relu(), *self.output)[:count, 0]
 
 
-def _unrolled(kernel: Tensor, bias: Tensor, steps: int, stride: int) -> nn.Linear:
+def _unrolled(kernel: Tensor, bias: Tensor, steps: int, stride: int) -> tuple[Tensor, Tensor]:
     """A convolution of width 3 over so few steps that it runs faster as one matrix, on `[N, steps * channels]`."""
     starts = range(0, steps, stride)
     shifted = [nn.functional.pad(kernel, (start, steps - 1 - start))[..., 1:-1].mT.flatten(1) for start in starts]
-    layer = nn.Linear(steps * kernel.shape[1], len(starts) * len(kernel), device="meta")
-    layer.weight, layer.bias = nn.Parameter(torch.cat(shifted)), nn.Parameter(bias.repeat(len(starts)))
-    return layer
+    return torch.cat(shifted), bias.repeat(len(starts))
 
 
 @cache
@@ -130,24 +136,65 @@ class Activity:
 
 def steady(levels: np.ndarray) -> np.ndarray:
     """Levels without the clicks among them: the median of each five frames."""
-    padded = np.pad(levels, 2, "reflect")
-    return np.sort([padded[first : first + len(levels)] for first in range(5)], axis=0)[2]
+    return np.sort(sliding_window_view(np.pad(levels, 2, "reflect"), 5))[:, 2]
 
 
-def _envelope(waveform: Tensor, frames: int) -> np.ndarray:
+def _envelope(waveform: np.ndarray, frames: int) -> np.ndarray:
     """Of a waveform's last frames."""
-    wanted = (frames * STEPS + STEPS - 1) * HOP // STEPS
-    powers = nn.functional.pad(waveform, (wanted - len(waveform), 0)).square().view(-1, HOP // STEPS).mean(1)
-    return powers.unfold(0, STEPS, 1).mean(1).sqrt().numpy()
+    wanted = np.concatenate([_ZEROS, waveform])[-(frames * STEPS + STEPS - 1) * (HOP // STEPS) :]
+    powers = np.square(wanted).reshape(-1, HOP // STEPS).mean(1)
+    return np.sqrt(sliding_window_view(powers, STEPS).mean(1))
 
 
-def _odds(waveform: Tensor, loud: np.ndarray) -> Tensor:
+def _network_odds(waveform: Tensor) -> Tensor:
+    return silero()(waveform.unfold(0, CONTEXT + HOP, HOP))
+
+
+def _odds(waveform: np.ndarray, loud: np.ndarray) -> np.ndarray:
     """The log odds of a waveform's last frames, of which `loud` marks some."""
-    odds = silero()(waveform.unfold(0, CONTEXT + HOP, HOP))
-    if np.sum(loud & (odds[-len(loud) :].numpy() < _UNSURE)) >= _SEVERAL:
-        slower = silero()(resample(waveform, 2, 3).unfold(0, CONTEXT + HOP, HOP))
-        odds = odds.maximum(nn.functional.adaptive_avg_pool1d(slower[None], len(odds))[0] - _DISCOUNT)
-    return odds[-len(loud) :]
+    odds = through_torch(waveform, _network_odds)
+
+    def heard_again() -> np.ndarray:
+        slower = through_torch(through_torch(waveform, resample, 2, 3), _network_odds)
+        # Each frame takes the mean of the slower ones that it overlaps.
+        places = np.arange(odds.size, like=odds) * slower.size
+        first, stop = places // odds.size, -(-(places + slower.size) // odds.size)
+        sums = np.cumsum(np.concatenate([[0.0], slower]))
+        return np.maximum(odds, ((sums[stop] - sums[first]) / (stop - first) - _DISCOUNT).astype(np.float32))
+
+    return when((loud & (odds[-loud.size :] < _UNSURE)).sum() >= _SEVERAL, heard_again, lambda: odds)[-loud.size :]
+
+
+class Hearing(NamedTuple):
+    """What a block leaves for the next: its last samples, and the level of the loudest moment so far."""
+
+    earlier: np.ndarray = np.zeros(CONTEXT, np.float32)
+    loudest: np.floating = np.float32(0)
+
+
+def detect_block(samples: np.ndarray, rate: int, before: Hearing) -> tuple[np.ndarray, np.ndarray, Hearing]:
+    """A block's odds and envelope. An exported model records this, so it keeps to the rules of `flow`."""
+    count = -(-samples.size * RATE // (rate * HOP))
+    centred = samples - samples.mean()
+    waveform = centred if rate == RATE else through_torch(centred, resample, rate, RATE)
+    waveform = np.concatenate([before.earlier, waveform, _ZEROS])[: before.earlier.size + count * HOP]
+    envelope = _envelope(waveform, count)
+    levels = envelope[STEPS - 1 :: STEPS]
+    level = steady(levels).max()
+    loudest = np.maximum(before.loudest, level)
+    gain = _LEVEL / np.maximum(np.maximum(level, _FAINTEST_BLOCK * loudest), _SILENCE)
+
+    def step_odds(first: int) -> np.ndarray:
+        own = levels[first : first + _STEP] * gain
+        # The network only looks back, so the silence at the end can be left out without changing the rest.
+        wanted = np.minimum(np.flatnonzero(own > _INAUDIBLE).max(initial=-_AFTER) + _AFTER, own.size)
+        start = before.earlier.size - CONTEXT + first * HOP
+        heard = waveform[np.maximum(start - _RUN_UP * HOP, 0) : start + CONTEXT + wanted * HOP]
+        found = when(wanted > 0, lambda: _odds(heard * gain, own[:wanted] > _LOUD), lambda: own[:0])
+        return np.concatenate([found, np.full(_STEP, _NO_SPEECH, np.float32)])[: own.size]
+
+    odds = collect(np.arange(0, count, _STEP, like=samples), step_odds, _ZEROS[:0])
+    return odds.astype(np.float16), envelope, Hearing(waveform[-CONTEXT - _RUN_UP * HOP :], loudest)
 
 
 @contextmanager
@@ -162,26 +209,12 @@ def _plain_cpu() -> Iterator[None]:
 def detect(blocks: Iterable[tuple[np.ndarray, int]]) -> Activity:
     """Find the speech in mono samples, which come with their rate, `SECONDS_AT_ONCE` at a time."""
     odds, envelope = [np.zeros(0, np.float16)], [np.zeros(0, np.float32)]
-    earlier, loudest, seconds = torch.zeros(CONTEXT), 0.0, 0.0
+    hearing, seconds = Hearing(), 0.0
     for samples, rate in blocks:
-        count = -(-len(samples) * RATE // (rate * HOP))
-        waveform = resample(torch.from_numpy(samples - samples.mean()), rate, RATE)
-        waveform = nn.functional.pad(torch.cat([earlier, waveform]), (0, count * HOP - len(waveform)))
-        envelope.append(_envelope(waveform, count))
-        levels = envelope[-1][STEPS - 1 :: STEPS]
-        level = float(steady(levels).max())
-        loudest = max(loudest, level)
-        gain = _LEVEL / max(level, _FAINTEST_BLOCK * loudest, _SILENCE)
-        for first in range(0, count, _STEP):
-            own = levels[first : first + _STEP] * gain
-            odds.append(np.full(len(own), _NO_SPEECH, np.float16))
-            # The network only looks back, so the silence at the end can be left out without changing the rest.
-            if (own > _INAUDIBLE).any():
-                wanted = min(int(np.flatnonzero(own > _INAUDIBLE)[-1]) + _AFTER, len(own))
-                start = len(earlier) - CONTEXT + first * HOP
-                heard = waveform[max(start - _RUN_UP * HOP, 0) : start + CONTEXT + wanted * HOP] * gain
-                odds[-1][:wanted] = _odds(heard, own[:wanted] > _LOUD).numpy()
-        earlier, seconds = waveform[-CONTEXT - _RUN_UP * HOP :], seconds + len(samples) / rate
+        own_odds, own_envelope, hearing = detect_block(samples, rate, hearing)
+        odds.append(own_odds)
+        envelope.append(own_envelope)
+        seconds += len(samples) / rate
     return Activity(np.concatenate(odds), np.concatenate(envelope), seconds)
 
 

@@ -6,7 +6,9 @@ from functools import lru_cache
 
 import torch
 import torchaudio
-from torch import Tensor
+from torch import Tensor, nn
+
+from mejaj.featurizers.ops.tracing import ceil_div, is_traced
 
 _MOST_PHASES = 2000
 
@@ -32,4 +34,11 @@ def resample(waveforms: Tensor, source: int, target: int) -> Tensor:
         low, high = sorted((source, target))
         ratio = Fraction(low, high).limit_denominator(_MOST_PHASES)
         source, target = (ratio.numerator, ratio.denominator)[:: 1 if source < target else -1]
-    return _resampler(source, target, waveforms.device, waveforms.dtype)(waveforms)
+    resampler = _resampler(source, target, waveforms.device, waveforms.dtype)
+    if not is_traced():
+        return resampler(waveforms)
+    # torchaudio counts the result's samples in floating point, which a graph would keep as a constant.
+    samples, step = waveforms.shape[-1], source // resampler.gcd
+    padded = nn.functional.pad(waveforms, (resampler.width, resampler.width + step))
+    phases = nn.functional.conv1d(padded.reshape(-1, 1, padded.shape[-1]), resampler.kernel, stride=step)
+    return phases.mT.reshape(*waveforms.shape[:-1], -1)[..., : ceil_div(samples * target, source)]

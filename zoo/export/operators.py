@@ -1,0 +1,59 @@
+"""The operations that torch's exporter lacks, or turns into something slow."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_LARGEST_BASIS = 1024
+
+
+def _rfft(values: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """A short transform as a matrix product, which ONNX Runtime computes many times faster than its DFT."""
+    size = n or values.shape[-1]
+    if not isinstance(size, int) or size > _LARGEST_BASIS or dim != -1 or norm:
+        return torch.fft.rfft(values, n, dim, norm)
+    turns = (torch.arange(size, dtype=torch.float32) * (-math.tau / size))[:, None]
+    circle = torch.cat([turns.cos(), turns.sin()], 1).to(values.dtype)
+    basis = circle[torch.arange(min(size, values.shape[-1]))[:, None] * torch.arange(size // 2 + 1) % size]
+    return torch.view_as_complex((values[..., :size] @ basis.flatten(1)).unflatten(-1, (-1, 2)))
+
+
+def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[..., Any]:
+    """torch's LSTM or GRU as ONNX's, whose gates have another order. The exporter would fix the number of steps."""
+
+    def run(steps: Tensor, state: Any, weights: Sequence[Tensor], *options: Any) -> tuple[Tensor, ...]:
+        biased, layers, _, _, both_ways, batch_first = options
+        if not biased or layers > 1 or both_ways:
+            return getattr(torch, kind.lower())(steps, state, weights, *options)
+        starts = list(state) if kind == "LSTM" else [state]
+        steps, hidden = steps.transpose(0, 1) if batch_first else steps, weights[1].shape[1]
+        first, second, *biases = (weight.unflatten(0, (-1, hidden))[list(gates)].flatten(0, 1) for weight in weights)
+        states, *lasts = torch.onnx.ops.symbolic_multi_out(
+            kind,
+            [steps, first[None], second[None], torch.cat(biases)[None], None, *starts],
+            {"hidden_size": hidden, **attributes},
+            dtypes=[steps.dtype] * (1 + len(starts)),
+            shapes=[(steps.shape[0], 1, steps.shape[1], hidden), *(start.shape for start in starts)],
+        )
+        return states[:, 0].transpose(0, 1) if batch_first else states[:, 0], *lasts
+
+    return run
+
+
+_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    torch.fft.rfft: _rfft,
+    torch.lstm: _recurrent("LSTM", (0, 3, 1, 2)),
+    torch.gru: _recurrent("GRU", (1, 0, 2), linear_before_reset=1),
+}
+TRANSLATIONS: dict[Any, Any] = {}
+
+
+class Substitutes(TorchFunctionMode):
+    """Within it, torch's functions give way to those above."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _SUBSTITUTES.get(function, function)(*args, **kwargs or {})
