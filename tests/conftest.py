@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mejaj.cli import main
-from mejaj.datamodules.corpora.synthetic import synthetic_clip, write_synthetic
+from mejaj.datamodules.corpora.synthetic import synthetic_clip, synthetic_speech, write_synthetic
 
 
 @pytest.fixture(autouse=True)
@@ -80,26 +80,7 @@ def clips(tmp_path_factory):
 @pytest.fixture(scope="session")
 def speech():
     """Makes synthetic vowels that glide into each other, which the detector takes for speech."""
-    vowels = np.array([(730, 1090, 2440), (270, 2290, 3010), (530, 1840, 2480), (570, 840, 2410), (300, 870, 2240)])
-
-    @functools.cache
-    def make(seconds, pitch=120, seed=0, rate=16_000):
-        random = np.random.default_rng(seed)
-        time = np.arange(round(seconds * rate)) / rate
-        knots = np.cumsum([0, *random.uniform(0.05, 0.1, int(seconds / 0.05) + 1)])
-        hertz = pitch * np.interp(time, knots, random.uniform(0.85, 1.15, len(knots)))
-        level = np.interp(time, knots, np.resize([1, 0.9, 0.25], len(knots)))
-        chosen = vowels[np.cumsum(random.integers(1, len(vowels), len(knots))) % len(vowels)]
-        formants = np.array([np.interp(time, knots, column) for column in chosen.T])
-        phase, samples = 2 * np.pi * hertz.cumsum() / rate, np.zeros(len(time))
-        for harmonic in range(1, 3400 // pitch):
-            ratios = harmonic * hertz / formants
-            samples += (
-                np.exp(1j * harmonic * phase) / (1 - ratios**2 + 100j * ratios / formants).prod(0)
-            ).real / harmonic
-        return 0.1 * level * samples / samples.std()
-
-    return make
+    return functools.cache(synthetic_speech)
 
 
 @pytest.fixture(scope="session")

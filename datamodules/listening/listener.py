@@ -99,7 +99,7 @@ class Listener:
         if window is not None and not 1 <= window <= LONGEST_CLIP:
             raise MejajError(f"The window must be from 1 to {LONGEST_CLIP} seconds, not {window:g}.")
         self.listening = listening if window is None else listening.model_copy(update={"window": window})
-        self.reads_text, self.shortest = only_text(featurizers), shortest_input(featurizers)
+        self.reads_text, self.shortest = only_text(featurizers), max(shortest_input(featurizers), _SHORTEST)
         self.music = listening.sound == "music" or any_music(featurizers)
         if speakers is not None and (channels or self.music):
             raise MejajError("Speakers are scored in the mix of the channels, and not by a model of music.")
@@ -156,8 +156,8 @@ class Listener:
         activity = None if self.music else detect(reader.first())
         if self.music:
             deque(reader.first(), maxlen=0)
-        if reader.silent or reader.seconds < (shortest := max(self.shortest, _SHORTEST)):
-            yield replace(blank, error=str(no_signal(title) if reader.silent else too_short(title, shortest)))
+        if reader.silent or reader.seconds < self.shortest:
+            yield replace(blank, error=str(no_signal(title) if reader.silent else too_short(title, self.shortest)))
             return
         lanes: dict[str | None, list[Span]]
         if activity is None:

@@ -226,7 +226,7 @@ def stretches(activity: Activity, listening: Listening, within: Sequence[Span] |
 
 def equal_parts(seconds: Any, window: float, shortest: float) -> np.ndarray:
     """A whole recording in parts `[N, 2]` of at most `window` seconds, unless they would be under `shortest`."""
-    count = np.maximum(np.minimum(np.ceil(seconds / window), seconds // shortest if shortest else np.inf), 1)
+    count = np.maximum(np.minimum(np.ceil(seconds / window), seconds // shortest), 1)
     return _pairs(np.arange(count + 1, like=count[None])) / count * seconds
 
 

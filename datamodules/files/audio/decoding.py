@@ -22,7 +22,7 @@ LONGEST_CLIP = 600
 """Seconds of audio that are held at once. Training refuses a longer clip; prediction reads it piece by piece."""
 
 # Twice the range of 16-bit dither, which is all that a muted microphone records.
-_SILENCE = 4 / 32768
+SILENCE = 4 / 32768
 _MOST_TRACKS = 64
 _PLAYLISTS = ("concat", "dash", "hls", "imf")
 
@@ -48,7 +48,7 @@ class Clip:
 
 def is_silent(samples: np.ndarray) -> bool:
     """Whether samples are missing, constant or no more than dither."""
-    return not samples.size or bool(np.ptp(samples) < _SILENCE)
+    return not samples.size or bool(np.ptp(samples) < SILENCE)
 
 
 def check_samples(samples: np.ndarray, rate: int, name: object) -> None:
