@@ -32,6 +32,8 @@ class Batch:
     """The clips' values `[B]` in each of `Corpus.other_columns`, for a loss that needs more than the targets."""
     shares: Tensor | None = None
     """`[clips, B]`: each entry's share of its clip's duration. None where each entry stands for itself."""
+    votes: Tensor | None = None
+    """`[B, classes]`: the shares of the raters' votes, where the data has them. `targets` is then their majority."""
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values()))[1])

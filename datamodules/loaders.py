@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from mejaj.core.listening import Listening
@@ -61,7 +62,10 @@ class _Items(Dataset):
             seconds = np.eye(len(items)).repeat(counts, 1) * self.stretches.seconds[parts]
             shares = torch.from_numpy(seconds / seconds.sum(1, keepdims=True)).float()
         units = torch.from_numpy(self.units[rows])
-        return Batch(inputs, targets, torch.from_numpy(rows), units, weight, columns, shares)
+        votes = (
+            None if corpus.votes is None else nn.functional.normalize(torch.from_numpy(corpus.votes[rows]).float(), 1)
+        )
+        return Batch(inputs, targets, torch.from_numpy(rows), units, weight, columns, shares, votes)
 
 
 def _ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Acted emotion corpora, which carry their labels in the file names."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.datamodules.files.folders import file_rows
+from mejaj.datamodules.files.tables.cells import numbers, refuse_rows
+from mejaj.datamodules.files.tables.spreadsheets import read_columns
 
 _Fields = dict[str, str]
 
@@ -74,8 +77,17 @@ def read_emodb(folder: Path) -> pd.DataFrame:
     return _read(folder, "EMO-DB", r"(\d\d)([ab]\d\d)([WLEAFTN])[a-z]", fields)
 
 
+def _cremad_votes(path: Path, emotions: dict[str, str]) -> dict[str, Counter]:
+    """The votes of those who only heard the voice. They are the first of each clip's three rows, numbered 1xxxxx."""
+    columns = {code[0]: emotion for code, emotion in emotions.items()}
+    table = read_columns(path, ["fileName", *columns]).drop_duplicates("fileName")
+    counts = table[list(columns)].apply(numbers).rename(columns=columns)
+    refuse_rows(str(path), counts.isna().any(axis=1), "a count of votes is no number. Restore the file.")
+    return {name: +Counter(own) for name, own in zip(table["fileName"], counts.to_dict("records"), strict=True)}
+
+
 def read_cremad(folder: Path) -> pd.DataFrame:
-    """`AudioWAV/1001_DFA_ANG_XX`: actor, sentence, intended emotion, level."""
+    """`AudioWAV/1001_DFA_ANG_XX`: actor, sentence, intended emotion, level. `perceived` is the listeners' votes."""
     emotions = {"ANG": "angry", "DIS": "disgust", "FEA": "fear", "HAP": "happy", "NEU": "neutral", "SAD": "sad"}
 
     def fields(match: re.Match[str], path: Path) -> _Fields:
@@ -83,7 +95,17 @@ def read_cremad(folder: Path) -> pd.DataFrame:
 
     # The makers' repository holds each clip as MP3 and video too.
     audio = folder / "AudioWAV" if (folder / "AudioWAV").is_dir() else folder
-    return _read(audio, "CREMA-D", rf"(1\d{{3}})_([A-Z]{{3}})_({'|'.join(emotions)})_[A-Z]{{1,2}}", fields)
+    rows = _read(audio, "CREMA-D", rf"(1\d{{3}})_([A-Z]{{3}})_({'|'.join(emotions)})_[A-Z]{{1,2}}", fields)
+    places = (
+        place / own / "tabulatedVotes.csv" for place in (folder, audio.parent) for own in ("processedResults", "")
+    )
+    if not (path := next(filter(Path.is_file, places), None)):
+        rows.attrs["lacks"] = {"perceived": "processedResults/tabulatedVotes.csv"}
+        return rows
+    rows.attrs["partly_labelled"] = True
+    # In some copies one file's name ends in _X, where the table has _XX.
+    votes = {name.rstrip("X"): own for name, own in _cremad_votes(path, emotions).items()}
+    return rows.assign(perceived=[votes.get(Path(name).stem.strip().upper().rstrip("X")) for name in rows["id"]])
 
 
 def read_subesco(folder: Path) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
 from mejaj.datamodules.files.tables.cells import numbers
-from mejaj.datamodules.files.tables.spreadsheets import read_table
+from mejaj.datamodules.files.tables.spreadsheets import read_columns
 
 _PARTS = ("training", "validation", "test")
 _COLUMNS = ("clip", "transcript", *TRAITS)
@@ -17,10 +17,7 @@ def _part(folder: Path, name: str) -> pd.DataFrame:
     path = next(folder.rglob(f"{name}.csv"), None)
     if path is None:
         raise DataError(f"{folder} has no {name}.csv. Give a folder with a CSV file for each of {some(_PARTS)}.")
-    table = read_table(path).rename(columns=str.lower)
-    if missing := [column for column in _COLUMNS if column not in table]:
-        raise DataError(f"{path} lacks the columns {some(missing)}. It needs {some(_COLUMNS)}.")
-    return table[list(_COLUMNS)].assign(split=name).rename(index=lambda row: f"{row} of {path.name}")
+    return read_columns(path, _COLUMNS).assign(split=name).rename(index=lambda row: f"{row} of {path.name}")
 
 
 def read_first_impressions(folder: Path) -> pd.DataFrame:

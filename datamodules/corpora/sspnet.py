@@ -8,7 +8,7 @@ from mejaj.core.errors import DataError, some
 from mejaj.core.task import TRAITS
 from mejaj.datamodules.files.folders import file_rows
 from mejaj.datamodules.files.tables.cells import numbers
-from mejaj.datamodules.files.tables.spreadsheets import read_table
+from mejaj.datamodules.files.tables.spreadsheets import read_columns
 from mejaj.datamodules.ratings.questionnaire import load_questionnaire
 from mejaj.datamodules.ratings.scoring import clip_table
 from mejaj.datamodules.ratings.sheets import read_sheets
@@ -16,12 +16,7 @@ from mejaj.datamodules.ratings.sheets import read_sheets
 
 def _sheets(folder: Path, pattern: str, columns: tuple[str, ...]) -> pd.DataFrame:
     """The given columns of every matching sheet, indexed by clip."""
-    sheets = []
-    for path in sorted(folder.rglob(pattern)):
-        sheet = read_table(path).rename(columns=str.lower)
-        if missing := [column for column in ("clip_id", *columns) if column not in sheet]:
-            raise DataError(f"{path} lacks the columns {some(missing)}. Restore it from the corpus.")
-        sheets.append(sheet.set_index("clip_id")[list(columns)])
+    sheets = [read_columns(path, ["clip_id", *columns]).set_index("clip_id") for path in sorted(folder.rglob(pattern))]
     if not sheets:
         raise DataError(f"{folder} has no {pattern}. Give the folder that holds Audio_clips, Metadata and the scores.")
     return pd.concat(sheets)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ _LONGEST_LITERAL = 100_000
 
 @dataclass(frozen=True)
 class Labelled:
-    """A source's rows, and for each label column the name of its target."""
+    """A source's rows, and for each label column the name of its target. A `Counter` in a cell is raters' votes."""
 
     name: str
     rows: pd.DataFrame
@@ -44,7 +45,9 @@ def _literal(value: Any) -> Any:
 def _holds_record(value: Any) -> bool:
     if isinstance(value, str):
         return value.startswith(("{", "[{"))
-    return isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict) for item in value))
+    if isinstance(value, list):
+        return any(isinstance(item, dict) for item in value)
+    return isinstance(value, dict) and not isinstance(value, Counter)
 
 
 def _fields(record: Any, place: str) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
-from mejaj.core.task import TRAITS
+from mejaj.core.task import TRAITS, canonical
 from mejaj.datamodules.files.paths import as_written, find_audio
 from mejaj.datamodules.files.tables.arrow import audio_path, embedded_folder
 from mejaj.datamodules.files.tables.cells import cell, refuse_rows
@@ -19,6 +20,7 @@ from mejaj.datamodules.manifest.names import ALIASES, DIMENSIONS, find_column, f
 from mejaj.datamodules.manifest.parts import channels, part_times, refuse_repeats
 from mejaj.datamodules.manifest.sources import EXPORTS, Source
 from mejaj.datamodules.manifest.times import time_columns
+from mejaj.datamodules.ratings.raters import are_unnamed_raters, clip_numbers, find_rater, varies, vote_rows
 
 _PART = ("start", "end", "channel")
 _FOR_SPLITS = ("fold", "song")
@@ -34,17 +36,21 @@ class Reading:
     origins: dict[str, str]
     """Where each standard column came from, in words."""
     unused: list[str]
+    rated: bool
+    """Whether `rows` are several raters' labels, which are yet to be pooled."""
 
     def lines(self) -> list[str]:
         """What a run prints before it starts."""
         origins = [f"{role}: {origin}" for role, origin in self.origins.items()]
         unused = [f"  columns not used: {some(self.unused, 12)}"] if self.unused else []
-        return [f"Read {len(self.rows)} rows of {self.table.name}", *(f"  {line}" for line in origins), *unused]
+        return [f"Read {len(self.table.rows)} rows of {self.table.name}", *(f"  {line}" for line in origins), *unused]
 
 
 def _named(source: Source, name: str, key: str) -> str:
     if column := find_column(source.rows, [name]):
         return column
+    if file := source.rows.attrs.get("lacks", {}).get(canonical(name)):
+        raise DataError(f"{key}={name} needs the corpus's {file}. Put it into {source.folder}.")
     raise _lacks(source, f"column '{name}'", key)
 
 
@@ -104,6 +110,9 @@ def _labelled(source: Source, options: DataOptions, targets: Iterable[str]) -> L
         check_class_folders(rows, source.folder)
     found = next(filter(None, (find_columns(rows, names) for names in _USUAL_LABELS)), {})
     table = Labelled(source.name, rows, named or {column: name for name, column in found.items()}, bool(named))
+    if rows.attrs.get("partly_labelled") and 0 < len(kept := rows.dropna(subset=list(table.labels))) < len(rows):
+        note = f"{len(rows) - len(kept)} clip(s) are left out, since {source.name} gives them no such label."
+        table = replace(table, rows=kept, notes=(note,))
     for convert in EXPORTS:
         table = convert(table, options)
     if not table.labels:
@@ -165,13 +174,26 @@ def _relative(paths: Iterable[str], folder: Path) -> list[str]:
     return [name.replace(os.sep, "/") for name in names]
 
 
-def _add_ids(rows: pd.DataFrame, name: str, own_names: list[str]) -> None:
-    if "id" not in rows:
+def _raters(rows: pd.DataFrame, source: Source, table: Labelled, options: DataOptions) -> tuple[str | None, np.ndarray]:
+    """The column of raters, if any, and each row's clip. Unless the rows are raters', each is a clip of its own."""
+    if options.raters != "none" and not source.corpus:
+        clips, others = clip_numbers(rows), table.rows.drop(columns=list(table.labels))
+        if options.speaker and (speaker := find_column(others, [options.speaker])):
+            del others[speaker]
+        rater = _named(source, options.raters, "raters") if options.raters else find_rater(others, clips)
+        if rater or are_unnamed_raters(rows, list(table.labels.values()), clips):
+            return rater, clips
+    return None, np.arange(len(rows))
+
+
+def _add_ids(rows: pd.DataFrame, name: str, own_names: list[str], clips: np.ndarray) -> None:
+    if "id" not in rows or varies(rows["id"], clips).any():  # Ids that differ within a clip are the answers'.
         rows["id"] = own_names
         return
     rows["id"] = rows["id"].map(cell).map(str, na_action="ignore")
     refuse_rows(name, rows["id"].isna(), "id is empty. Fill it in, or remove the column.")
-    twice = rows[["id", "split"] if "split" in rows else ["id"]].map(str).duplicated(keep=False)
+    firsts = rows.iloc[np.unique(clips, return_index=True)[1]]
+    twice = firsts[["id", "split"] if "split" in rows else ["id"]].map(str).duplicated(keep=False)
     refuse_rows(name, twice, "the id is not unique. If it names speakers, rename the column to speaker.")
 
 
@@ -197,6 +219,11 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
     else:
         files = [name for name in rows.pop("audio") if isinstance(name, str)] if "audio" in rows else []
         own_names = files if len(files) == len(rows) else [f"row {row}" for row in rows.index]
+    rater, clips = _raters(rows, source, table, options)
+    if rater:
+        if used.get("speaker") == rater:
+            del used["speaker"], rows["speaker"]
+        used["rater"], rows[rater] = rater, table.rows[rater]
     origins = {name: f"column '{own}'" for name, own in used.items()}
     if source.corpus or source.rows.attrs.get("class_folders"):
         given = "given by the corpus" if source.corpus else "the folders' names"
@@ -214,7 +241,8 @@ def standardize(source: Source, options: DataOptions, targets: Iterable[str], pr
     origins.setdefault("speaker", "not named")
 
     unused = [] if source.corpus else [own for own in table.rows if own not in (*used.values(), *_FOR_SPLITS)]
-    if kind == "audio" and "none" not in (options.start, options.end):
-        refuse_repeats(rows, source.name, table.labels.values(), unused)
-    _add_ids(rows, source.name, own_names)
-    return Reading(table, rows, origins, unused)
+    if kind == "audio" and "none" not in (options.start, options.end, options.raters):
+        refuse_repeats(rows, source.name, table.labels.values(), unused, rater)
+    _add_ids(rows, source.name, own_names, clips)
+    votes = vote_rows(rows, list(table.labels.values()), clips)
+    return Reading(table, votes, origins, unused, rated=votes is not rows)

@@ -1,5 +1,6 @@
 """A table whose audio has been checked."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from mejaj.datamodules.manifest.scanning import BYTES_KEPT, Scan, scan, scan_tex
 from mejaj.datamodules.manifest.sources import Data
 from mejaj.datamodules.manifest.table import Table, read_data
 from mejaj.datamodules.ratings.labels import rating_columns
+from mejaj.datamodules.ratings.raters import VOTES
 
 
 def _column(table: Table, name: str) -> list:
@@ -108,6 +110,14 @@ class Corpus(Table):
             return np.array([places.get(label, -1) for label in _column(self, "label")], dtype=np.int64)
         return np.array([_column(self, label) for label in self.task.labels], dtype=np.float64).T
 
+    @cached_property
+    def votes(self) -> np.ndarray | None:
+        """The raters' votes `[rows, classes]`, as counts or as shares; None if each clip has just a label."""
+        if self.task.kind != "classes" or VOTES not in self.dataset.column_names:
+            return None
+        tallies = map(json.loads, _column(self, VOTES))
+        return np.array([[own.get(label, 0) for label in self.task.labels] for own in tallies], dtype=np.float64)
+
     def numbers(self, name: str) -> np.ndarray | None:
         """A column as floats, with NaN for what is missing, or None if there is no such column."""
         if name not in self.dataset.column_names:
@@ -117,13 +127,18 @@ class Corpus(Table):
     @cached_property
     def other_columns(self) -> dict[str, np.ndarray]:
         """The `numbers` in each column that is not a standard one."""
-        names = [name for name in self.dataset.column_names if name not in ALIASES]
+        names = [name for name in self.dataset.column_names if name not in (*ALIASES, VOTES)]
         return {name: np.array(self.numbers(name), np.float32) for name in names}
 
     def metadata(self) -> dict[str, list[str | None]]:
         """The text columns that describe the clips: not their input, speaker, targets or ratings."""
         names = self.dataset.column_names
-        standard = {*ALIASES, *self.task.labels, *rating_columns(names), "fold"} - {"group", "language", "channel"}
+        standard = {*ALIASES, *self.task.labels, *rating_columns(names), VOTES, "fold"} - {
+            "group",
+            "language",
+            "channel",
+        }
+        standard |= {f"{label}_ratings" for label in self.task.labels}
         if self.task.kind != "classes":
             standard -= {"label"} - set(self.task.labels)
         kept = [name for name in names if name not in standard]

@@ -21,7 +21,8 @@ VOICES = (*_with_ids("speaker", "spk", "spkr", "actor", "talker"), "clientid")
 PARTICIPANTS = _with_ids("participant", "subject", "subj", "patient", "person")
 """The columns that name whom a row is from: who speaks in a table of clips, and who listens in a survey."""
 LISTENERS = _with_ids(
-    "rater", "listener", "judge", "assessor", "annotator", "coder", "worker", "participant", "respondent"
+    *("rater", "listener", "judge", "assessor", "annotator", "coder", "worker", "participant", "respondent"),
+    *("evaluator", "labeler", "labeller"),
 )
 CALLS = (*_with_ids("call", "conversation", "dialog", "dialogue", "session"), "file", "filename")
 DIMENSIONS = ("arousal", "activation", "valence", "dominance")

@@ -51,9 +51,9 @@ def channels(cells: pd.Series, name: str, paths: pd.Series) -> pd.Series | None:
     return None if alike and _mostly(lambda path, count: channel_count(path) == count, stated) else values
 
 
-def refuse_repeats(rows: pd.DataFrame, name: str, labels: Iterable[str], unused: list[str]) -> None:
+def refuse_repeats(rows: pd.DataFrame, name: str, labels: Iterable[str], unused: list[str], rater: str | None) -> None:
     """Raise if most rows share their audio with a row of another label, as they do when times were not found."""
-    clip = [column for column in ("audio", "start", "end", "channel") if column in rows]
+    clip = [column for column in ("audio", "start", "end", "channel", rater) if column in rows]
     if 2 * rows.duplicated(clip, keep=False).sum() <= len(rows):
         return
     versions = rows[[*clip, *labels]].map(str).drop_duplicates()
@@ -64,5 +64,5 @@ def refuse_repeats(rows: pd.DataFrame, name: str, labels: Iterable[str], unused:
             f"In {name}, most rows are the same audio as another row, under a different label: rows "
             f"{some(list(rows.index[rows['audio'] == first]), 4)} are all {first}. Columns of times may have been "
             f"missed{f' among {some(unused)}' if unused else ''}: name them with start= and end=. If the rows are "
-            "several raters' labels for whole files, add start=none."
+            "several raters' labels for whole files, name the raters' column with raters=, or add start=none."
         )

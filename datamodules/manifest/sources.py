@@ -20,8 +20,9 @@ from mejaj.datamodules.files.tables.arrow import read_dataset, read_parquet
 from mejaj.datamodules.files.tables.spreadsheets import TABLE_SUFFIXES, read_table
 from mejaj.datamodules.manifest.annotations import annotated_rows
 from mejaj.datamodules.ratings.labels import rated_rows
+from mejaj.datamodules.ratings.votes import voted_rows
 
-EXPORTS = (rated_rows, annotated_rows)
+EXPORTS = (rated_rows, annotated_rows, voted_rows)
 """Each turns the table of one kind of program into plain rows and labels, and leaves any other table as it is."""
 
 

@@ -62,7 +62,8 @@ def choose_rows(rows: pd.DataFrame, where: Mapping[str, Condition]) -> tuple[pd.
             raise DataError(f"where: no row is left after the condition on {name}. Loosen it.")
     if kept.all():
         return rows, []
-    return rows[kept].copy(), [f"{kept.sum()} of {len(rows)} clips were chosen by {some(list(where))}."]
+    chosen, total = rows["id"][kept].nunique(), rows["id"].nunique()
+    return rows[kept].copy(), [f"{chosen} of {total} clips were chosen by {some(list(where))}."]
 
 
 def _new_names(labels: Iterable[str], options: DataOptions) -> dict[str, str]:

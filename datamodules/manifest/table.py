@@ -17,8 +17,9 @@ from mejaj.datamodules.files.tables.cells import cell
 from mejaj.datamodules.manifest.columns import Reading, standardize
 from mejaj.datamodules.manifest.names import unify
 from mejaj.datamodules.manifest.sources import Data, Source, read_sources
-from mejaj.datamodules.manifest.subsets import choose_classes, choose_rows, choose_targets
+from mejaj.datamodules.manifest.subsets import choose_classes, choose_rows, choose_targets, column_named
 from mejaj.datamodules.manifest.targets import task_kind, to_targets
+from mejaj.datamodules.ratings.raters import pool_classes, pool_targets
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,21 @@ def _task(rows: pd.DataFrame, readings: list[Reading], options: DataOptions) -> 
         found = [f"{table.name} has {some(list(table.labels.values()))}" for table in tables]
         raise DataError(f"The data's label columns differ: {'; '.join(found)}. Choose shared ones with label=.")
     kind = options.task or task_kind(rows[labels], next(iter(tables[0].labels)), name, tables[0].scaled)
+    rated = any(reading.rated for reading in readings)
+    if rated and (own := [key for key in options.where or () if column_named(labels, key)]):
+        raise DataError(f"where.{own[0]} would choose among the raters' answers, not among the clips. Use classes=.")
     if kind != "classes":
-        return rows, *choose_targets(rows, to_targets(rows, labels, kind, name), options)
-    rows, notes = choose_classes(rows, labels[0], options)
-    return rows, to_targets(rows, labels, kind, name), notes
+        task, notes = choose_targets(rows, to_targets(rows, labels, kind, name), options)
+        rows, on_raters = pool_targets(rows, task, name) if rated else (rows, [])
+        return rows, task, notes + on_raters
+    notes = []
+    if rated:  # Votes are renamed before they are counted, and clips are then chosen by their majority.
+        rows, notes = choose_classes(rows, labels[0], options.model_copy(update={"classes": None}))
+        to_targets(rows, labels, kind, name)
+        rows, on_raters = pool_classes(rows, name)
+        labels, notes, options = ["label"], notes + on_raters, options.model_copy(update={"rename": None})
+    rows, on_classes = choose_classes(rows, labels[0], options)
+    return rows, to_targets(rows, labels, kind, name), notes + on_classes
 
 
 def _dataset(rows: pd.DataFrame, task: Task) -> datasets.Dataset:
@@ -127,7 +139,8 @@ def read_data(
     files = pd.Series(np.repeat(range(len(readings)), [len(reading.rows) for reading in readings]))
     for column in {"speaker", "group"} & set(rows):
         rows[column] = unify(rows[column].map(cell).map(str, na_action="ignore"), files)
-    rows["id"] = _distinct_ids(rows["id"].tolist())
+    firsts = rows["id"].notna().to_numpy()  # The others are further raters' labels of the same clip.
+    rows["id"] = np.array(_distinct_ids(rows["id"][firsts].tolist()), object)[firsts.cumsum() - 1]
     rows, on_rows = choose_rows(rows, options.where or {})
     rows, task, on_labels = _task(rows, readings, options)
     say(*on_rows, *on_labels, f"Task: {task.kind} ({some(task.labels)})")

@@ -47,6 +47,9 @@ def _print_scores(metrics: dict[str, Any]) -> None:
     for name, value in metrics["scores"].items():
         interval = " to ".join(show(end, name) for end in metrics["intervals"][name])
         rows.append([NAMES[name], show(value, name), interval, show(metrics["baseline"][name], name)])
+    if (rater := metrics.get("agreement") or {}).keys() >= metrics["scores"].keys():
+        cells = ["one rater", *(show(rater[name], name) for name in metrics["scores"])]
+        rows = [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
     print_table(rows)
     if metrics.get("left_out"):
         _print_left_out(metrics, **metrics["left_out"])

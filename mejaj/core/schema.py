@@ -70,6 +70,7 @@ class DataOptions(Strict):
 
     label: Annotated[list[str], BeforeValidator(listed_names)] | None = None
     speaker: str | None = None
+    raters: str | None = None
     audio: str | None = None
     text: str | None = None
     start: str | None = None

@@ -110,6 +110,7 @@ def collect(
         levels=levels_of(corpus, split.folds, rows, np.tile(np.repeat(np.arange(len(sizes)), sizes)[order], count)),
         items=items_of(corpus, split.folds, items),
         agreement=agreement_of(corpus, np.unique(rows)),
+        votes=None if corpus.votes is None else corpus.votes[rows],
     )
 
 

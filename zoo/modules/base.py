@@ -41,11 +41,11 @@ def _metrics(task: Task, prefix: str) -> torchmetrics.MetricCollection:
     return torchmetrics.MetricCollection(metrics, prefix=prefix, compute_groups=False)
 
 
-def labelled(batch: Batch) -> Tensor:
-    """A batch's targets."""
+def labelled(batch: Batch, *, majority: bool = False) -> Tensor:
+    """What is learned of a batch: its raters' votes if it has them and no `majority` is asked for, or its targets."""
     if batch.targets is None:
         raise ValueError("This batch has no targets. Train and score on batches from a CorpusDataModule.")
-    return batch.targets
+    return batch.targets if majority or batch.votes is None else batch.votes
 
 
 def heard_from(loaders: Any) -> Heard:
@@ -157,10 +157,9 @@ class ZooModule(lightning.LightningModule):
         return loss * batch.weight
 
     def _score(self, stage: str, batch: Batch) -> None:
-        targets = labelled(batch)
-        loss, scores = self.loss_and_scores(batch, targets)
+        loss, scores = self.loss_and_scores(batch, labelled(batch))
         if batch.weight:
-            scores, targets = batch.clip_means(scores), batch.of_clips(targets)
+            scores, targets = batch.clip_means(scores), batch.of_clips(labelled(batch, majority=True))
             self.metrics[stage].update(scores, targets if self.task.kind == "regression" else targets.long())
         self._log_loss(stage, loss, batch)
 

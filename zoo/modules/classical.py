@@ -45,7 +45,7 @@ class FittedClassifier(Classifier):
                     f"Each frame is an example for {self.model.network.spec().name}, and there are more than "
                     f"{_MOST_EXAMPLES:,}. Wrap the featurizer in `pool`, or use the network linear."
                 )
-            repeated = (part.cpu().repeat_interleave(frames.cpu()) for part in (labelled(batch), own))
+            repeated = (part.cpu().repeat_interleave(frames.cpu()) for part in (labelled(batch, majority=True), own))
             parts.append((features.mT[valid(frames, features.shape[-1])].cpu().double(), *repeated))
         values, classes, units = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
         counts = np.bincount(classes, minlength=len(self.task.labels))

@@ -105,7 +105,7 @@ class SoftVotingEnsemble(ZooModule):
 
     def _targets_of(self, columns: Tensor, targets: Tensor) -> Tensor:
         """Targets in the order of one member's own labels."""
-        return columns[targets] if self.task.kind == "classes" else targets[:, columns.argsort()]
+        return columns[targets] if targets.ndim == 1 else targets[:, columns.argsort()]
 
     def start(self, batches: Iterable[Batch]) -> None:
         if self.fitted and not sum(self.trainer.num_val_batches):
@@ -161,5 +161,5 @@ class SoftVotingEnsemble(ZooModule):
             return ((scores - targets).square() / targets.var(0, correction=0).clamp(min=1e-12)).mean()
         scores = scores.clamp(1e-6, 1 - 1e-6)
         if self.task.kind == "classes":
-            return nn.functional.nll_loss(scores.log(), targets)
+            return nn.functional.cross_entropy(scores.log(), targets)
         return nn.functional.binary_cross_entropy(scores, targets)

@@ -182,21 +182,27 @@ class Supervised(ZooModule):
 
 
 class Classifier(Supervised):
-    """One class for each clip, by cross-entropy. See `Supervised` for the arguments."""
+    """One class for each clip, by cross-entropy to its label or its votes. See `Supervised` for the arguments."""
 
     kind = "classes"
 
     def encode(self, targets: Tensor) -> Tensor:
-        return nn.functional.one_hot(targets, len(self.task.labels)).float()
+        return targets if targets.ndim == 2 else nn.functional.one_hot(targets, len(self.task.labels)).float()
+
+    def vote_weights(self) -> Tensor:
+        """How much a label, or one rater's vote, counts for each class."""
+        shares = self.frequencies
+        return (
+            torch.where(shares > 0, 1 / (shares * shares.count_nonzero()), 1)
+            if self.balanced
+            else torch.ones_like(shares)
+        )
 
     def clip_weights(self, encoded: Tensor) -> Tensor:
-        if not self.balanced:
-            return super().clip_weights(encoded)
-        own = (encoded * self.frequencies).sum(1)
-        return torch.where(own > 0, 1 / (own * self.frequencies.count_nonzero()), 1)
+        return (encoded * self.vote_weights()).sum(1)
 
     def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
-        return (nn.functional.cross_entropy(outputs, encoded, reduction="none") * self.clip_weights(encoded)).mean()
+        return nn.functional.cross_entropy(outputs, encoded * self.vote_weights())
 
 
 class MultiLabelClassifier(Supervised):

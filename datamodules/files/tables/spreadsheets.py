@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 import python_calamine as calamine
 
-from mejaj.core.errors import DataError
+from mejaj.core.errors import DataError, some
 from mejaj.core.files import read_text
 from mejaj.core.task import canonical
 from mejaj.datamodules.files.limits import check_cells, check_table_file, too_many_cells
@@ -157,3 +157,12 @@ def read_table(path: Path) -> pd.DataFrame:
     if len(tables) > 1:
         raise DataError(f"{path} has tables on several sheets ({', '.join(tables)}). Save the one to use on its own.")
     return next(iter(tables.values()))
+
+
+def read_columns(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    """Some columns of a table that came with a corpus, whatever their case."""
+    names = {canonical(column): column for column in columns}
+    table = read_table(path).rename(columns=lambda column: names.get(canonical(column), column))
+    if missing := [column for column in columns if column not in table]:
+        raise DataError(f"{path} lacks the columns {some(missing)}. Restore it from the corpus.")
+    return table[list(columns)]

@@ -26,6 +26,8 @@ NAMES = {
     "alpha_raters": "Alpha, raters",
     "cohen_kappa": "Cohen's kappa",
     "fleiss_kappa": "Fleiss' kappa",
+    "same_label": "Same label as a rater",
+    "cross_entropy": "Cross-entropy",
     "icc_1_1": "ICC(1,1)",
     "icc_1_k": "ICC(1,k)",
     "icc_2_1": "ICC(2,1)",
@@ -35,7 +37,7 @@ NAMES = {
     "item_baseline": "Commonest answer",
 }
 
-_NOT_SHARES = ("pearson", "ccc", "mae", "rmse", "alpha", "icc", "cohen", "fleiss")
+_NOT_SHARES = ("pearson", "ccc", "mae", "rmse", "alpha", "icc", "cohen", "fleiss", "cross_entropy")
 
 
 def show(value: float | None, name: str) -> str:

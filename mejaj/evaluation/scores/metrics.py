@@ -106,6 +106,11 @@ def overall(kind: TaskKind, sums: np.ndarray) -> dict[str, np.ndarray]:
     return {name: means[name.removeprefix("macro_")] for name in HEADLINE[kind]}
 
 
+def plain(scores: dict[str, np.ndarray], place: int | tuple[()] = ()) -> dict[str, float | None]:
+    """Scores as JSON holds them: the overall ones, or those at one place."""
+    return {name: None if np.isnan(value := values[place]) else float(value) for name, values in scores.items()}
+
+
 def intervals(kind: TaskKind, unit_sums: np.ndarray, seed: int) -> dict[str, list[float]]:
     """95% percentile intervals, from drawing whole units (speakers) with replacement.
 

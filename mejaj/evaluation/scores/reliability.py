@@ -53,15 +53,21 @@ def two_way_icc(ratings: pd.Series) -> dict[str, float | None]:
     }
 
 
+def kappa_of_counts(counts: np.ndarray) -> float | None:
+    """Fleiss' kappa from the votes `[clips, classes]`, over the clips that have two or more."""
+    if not len(counts := counts[counts.sum(1) > 1]):
+        return None
+    sizes = counts.sum(1)
+    observed = 1 - ((counts * (counts - 1)).sum(1) / (sizes * (sizes - 1))).mean()
+    chance = 1 - ((counts.sum(0) / sizes.sum()) ** 2).sum()
+    return _share(chance - observed, chance)
+
+
 def fleiss_kappa(votes: pd.Series) -> float | None:
     """Of votes that are 0 or 1, over the clips that have two or more."""
     clips = votes.groupby(level=0).agg(["sum", "size"])
-    high, size = clips[clips["size"] > 1].to_numpy(float).T
-    if not len(size):
-        return None
-    share = high.sum() / size.sum()
-    observed, chance = (2 * high * (size - high) / (size * (size - 1))).mean(), 2 * share * (1 - share)
-    return _share(chance - observed, chance)
+    high, size = clips.to_numpy(float).T
+    return kappa_of_counts(np.column_stack([high, size - high]))
 
 
 def cohen_kappa(votes: pd.Series) -> float | None:

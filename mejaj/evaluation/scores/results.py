@@ -17,10 +17,12 @@ from mejaj.evaluation.scores.metrics import (
     intervals,
     overall,
     per_label,
+    plain,
     statistics,
     sums_by,
 )
 from mejaj.evaluation.scores.traits import Items, Levels
+from mejaj.evaluation.scores.votes import against_votes
 
 _MOST_WITH_INTERVALS = 12
 
@@ -56,6 +58,8 @@ class Results:
     items: Items | None = None
     agreement: dict[str, Any] | None = None
     """How well the data's raters agree, where it has several."""
+    votes: np.ndarray | None = None
+    """Each entry's votes for the classes, where the data has them."""
 
     def terms(self, scores: np.ndarray | None = None) -> np.ndarray:
         """The statistics of the predictions, or of other scores for the same clips."""
@@ -68,15 +72,11 @@ class Results:
         return np.concatenate([terms, self.levels.terms(self.truth, given, constant)], axis=1)
 
 
-def _plain(scores: dict[str, np.ndarray], place: int | tuple[()] = ()) -> dict[str, float | None]:
-    return {name: None if np.isnan(value := values[place]) else float(value) for name, values in scores.items()}
-
-
 def scores_by(results: Results, groups: np.ndarray, other: np.ndarray | None = None) -> dict[str, dict[str, Any]]:
     """The headline scores and the number of clips of each group: of the predictions, or of `other` scores."""
     names, sums = sums_by(groups, results.terms(other))
     scores = overall(results.task.kind, sums)
-    return {str(name): {"clips": int(sums[place, 0, 0]), **_plain(scores, place)} for place, name in enumerate(names)}
+    return {str(name): {"clips": int(sums[place, 0, 0]), **plain(scores, place)} for place, name in enumerate(names)}
 
 
 def _by_column(results: Results, groups: np.ndarray, seed: int) -> dict[str, dict[str, Any]]:
@@ -93,7 +93,7 @@ def _left_out(results: Results, column: str) -> dict[str, Any]:
     """Each value's own baseline, and the mean over the values, in which a large corpus counts like a small one."""
     values = results.groups[column]
     scores = overall(results.task.kind, sums_by(values, results.terms())[1])
-    mean = _plain({name: own.mean() for name, own in scores.items()})
+    mean = plain({name: own.mean() for name, own in scores.items()})
     return {"column": column, "mean": mean, "baseline": scores_by(results, values, results.baseline)}
 
 
@@ -105,11 +105,11 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         unit_sums, unit_name = terms, "clip"
 
     def headline(terms: np.ndarray) -> dict[str, float | None]:
-        return _plain(overall(kind, terms.sum(0)))
+        return plain(overall(kind, terms.sum(0)))
 
     def detail(terms: np.ndarray) -> dict[str, dict[str, float | None]]:
         scores = per_label(kind, terms.sum(0))
-        return {label: _plain(scores, place) for place, label in enumerate(results.task.labels)}
+        return {label: plain(scores, place) for place, label in enumerate(results.task.labels)}
 
     cautions = []
     if unit_name != results.unit_name:
@@ -129,6 +129,7 @@ def measure(results: Results, seed: int = 0) -> dict[str, Any]:
         "baseline": headline(results.terms(results.baseline)),
         "calibration_error": calibration(results.truth, results.scores)[0] if kind == "classes" else None,
         "agreement": results.agreement,
+        "votes": None if results.votes is None else against_votes(results.votes, results.scores),
         "items": results.items and results.items.accuracies(),
         "per_label": detail(terms),
         "baseline_per_label": detail(results.terms(results.baseline)),

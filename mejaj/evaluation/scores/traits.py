@@ -14,6 +14,7 @@ from mejaj.datamodules.ratings.questionnaire import is_item_label, item_label
 from mejaj.datamodules.splits import Fold
 from mejaj.evaluation.scores.metrics import per_label, statistics, trait_statistics
 from mejaj.evaluation.scores.reliability import one_way_icc
+from mejaj.evaluation.scores.votes import vote_agreement
 
 
 @dataclass(frozen=True)
@@ -107,18 +108,18 @@ def _one_against_the_rest(ratings: pd.Series, width: float) -> dict[str, float]:
 
 
 def agreement_of(corpus: Corpus, rows: np.ndarray) -> dict[str, Any] | None:
-    """The means over the traits and each trait's own figures, if some of the rows have several raters."""
-    traits, ranges = {}, _ranges(corpus) if _rated(corpus) else ()
-    for label, name, width in zip(corpus.task.labels, _rated(corpus), ranges, strict=False):
-        lists = pd.Series(list(corpus.dataset[f"{name}_ratings"]), dtype="string").iloc[rows]
+    """The means over the labels and each label's own figures, if some of the rows have several raters."""
+    if corpus.task.kind == "classes":
+        return None if corpus.votes is None else vote_agreement(corpus.votes[rows], corpus.task.labels)
+    traits = {}
+    for label, width in zip(corpus.task.labels, _ranges(corpus), strict=True):
+        if not (column := find_column(corpus.dataset.column_names, [f"{label}_ratings"])):
+            return None
+        lists = pd.Series(list(corpus.dataset[column]), dtype="string").iloc[rows]
         ratings = pd.to_numeric(lists.str.strip("[]").str.split(",").explode(), errors="coerce").dropna().astype(float)
         if not ratings.index.has_duplicates:
             return None
         rest = _one_against_the_rest(ratings, width) if corpus.task.kind == "regression" else {}
         traits[label] = rest | one_way_icc(ratings)
     means = pd.DataFrame(traits, dtype=float).mean(axis=1)
-    return (
-        {name: None if np.isnan(mean) else mean for name, mean in means.items()} | {"per_label": traits}
-        if traits
-        else None
-    )
+    return {name: None if np.isnan(mean) else mean for name, mean in means.items()} | {"per_label": traits}
