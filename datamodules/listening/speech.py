@@ -1,5 +1,7 @@
 """From the detector's frames to the stretches of a recording that a model scores.
 
+No rule looks past a stretch's closing pause, so a live stream gets the stretches that its recording gets.
+
 An exported model records `stretch_times` and `equal_parts`, so all that they call keeps to the rules of `flow`.
 """
 
@@ -13,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mejaj.core.listening import PAUSE, Listening
 from mejaj.datamodules.listening.flow import collect, repeat, when
-from mejaj.datamodules.listening.vad import FRAME, STEPS, Activity, steady
+from mejaj.datamodules.listening.vad import BLOCK_FRAMES, FRAME, STEPS, Activity, recent_max, steady
 
 Span = tuple[float, float]
 """A start and an end, in seconds."""
@@ -21,17 +23,22 @@ Span = tuple[float, float]
 SHORTEST_SPEECH = 0.15
 """Seconds of speech that are needed for a score."""
 
-# In log odds: where a frame may be speech, what overcomes any doubt, and what does so once someone has surely spoken.
+# In log odds: where a frame may be speech, what overcomes any doubt, and what does so for a while after that.
 _POSSIBLE = math.log(0.25 / 0.75)
-_SURE, _LIKELY = 5.0, 2.5
-# The detector also fires now and then in songs and in other long sounds. So each second of such sound, within
-# `_NEARBY` frames and as loud as the speech, raises the odds that the speech must reach.
-_DOUBT = 1.5
-_NEARBY = round(10 / FRAME)
+_SURE, _LIKELY, _TRUSTED_SECONDS = 5.0, 2.5, 30
+# The detector also fires now and then in songs and in other long sounds. So each second of such sound, in the
+# `_NEARBY` frames before the speech and as loud as it, raises the odds that the speech must reach. The closing pause
+# counts several times, for what may follow it.
+_DOUBT, _FOLLOWING = 1.5, 6
+_NEARBY, _PAUSE_FRAMES = round(10 / FRAME), int(PAUSE / FRAME)
+# Speech without a pause is judged block by block, apart from this many frames at its start and its end.
+_OPENING, _CLOSING = round(8 / FRAME), round(2 / FRAME)
 # Log odds times seconds, below which a brief sound is more often a bark or a sneeze than a word.
 _EVIDENCE = 0.7
 # For a model of any sound, a pause is 30 dB below the loudest moment, or 15 dB if that is about as quiet as it gets.
 _FAINT, _QUIET = 10 ** (-30 / 20), 10 ** (-15 / 20)
+# Sound without a pause is judged after this many frames, and the last as many show how quiet it gets.
+_SECTION = 8 * BLOCK_FRAMES
 # An utterance's edges are where it comes within 20 dB of its peak, if that is this many frames from the detector's.
 _EDGE = 10 ** (-20 / 20)
 _OUTWARDS, _INWARDS = 5, 10
@@ -55,14 +62,28 @@ def _joined(starts: np.ndarray, ends: np.ndarray, pause: float) -> tuple[np.ndar
     return np.concatenate([starts[:1], starts[1:][apart]]), np.concatenate([ends[:-1][apart], ends[-1:]])
 
 
-def _of_runs(active: np.ndarray, describe: Callable[[np.ndarray], list[Any]], width: int) -> np.ndarray:
-    """`[runs, width]`: some numbers for each run, which is the numbers of the active frames between two pauses."""
+def _runs(active: np.ndarray) -> np.ndarray:
+    """`[runs, 2]`: the first active frame after each pause, and the frame after the last one before the next."""
     frames = np.flatnonzero(active)
+    firsts, lasts = _joined(frames, frames, _PAUSE_FRAMES)
+    return np.stack([firsts, lasts + 1], 1)
 
-    def row(ends: np.ndarray) -> np.ndarray:
-        return np.stack(describe(ends[0] + np.flatnonzero(active[ends[0] : ends[1] + 1])))[None]
 
-    return collect(np.stack(_joined(frames, frames, PAUSE / FRAME), 1), row, np.zeros((0, width)))
+def _divided(run: np.ndarray) -> np.ndarray:
+    """A run in the parts `[N, 2]` that are judged on their own. One of under 10 s stays whole."""
+    blocks = np.arange(run[1] // BLOCK_FRAMES + 1, like=run) * BLOCK_FRAMES
+    inner = blocks[(blocks >= run[0] + _OPENING) & (blocks < run[1] - _CLOSING)]
+    return _pairs(np.concatenate([run[:1], inner, run[1:]]))
+
+
+def _describe_speech(activity: Activity, describe: Callable[[np.ndarray], list[Any]], width: int) -> np.ndarray:
+    """`[parts, width]`: some numbers for each part of each run, from the numbers of its frames that may be speech."""
+    active = activity.odds > _POSSIBLE
+
+    def row(part: np.ndarray) -> np.ndarray:
+        return np.stack(describe(part[0] + np.flatnonzero(active[part[0] : part[1]])))[None]
+
+    return collect(collect(_runs(active), _divided, np.zeros((0, 2), int)), row, np.zeros((0, width)))
 
 
 def _confidence(run: np.ndarray, activity: Activity) -> float:
@@ -72,9 +93,14 @@ def _confidence(run: np.ndarray, activity: Activity) -> float:
 
 def _doubt(run: np.ndarray, activity: Activity) -> float:
     """The log odds that some frames must reach, because of the other sound around them."""
-    near, levels = slice(np.maximum(run[0] - _NEARBY, 0), run[-1] + _NEARBY), activity.levels
-    others = np.square(levels[near][activity.odds[near] <= 0]) / np.maximum(np.square(levels[run]).mean(), 1e-12)
-    return _DOUBT * FRAME * np.minimum(others, 1).sum()
+    levels = activity.levels
+    power = np.maximum(np.square(levels[run]).mean(), 1e-12)
+
+    def others(near: slice) -> float:
+        return np.minimum(np.square(levels[near][activity.odds[near] <= 0]) / power, 1).sum()
+
+    before, pause = slice(np.maximum(run[0] - _NEARBY, 0), run[-1] + 1), slice(run[-1] + 1, run[-1] + 1 + _PAUSE_FRAMES)
+    return _DOUBT * FRAME * (others(before) + _FOLLOWING * others(pause))
 
 
 def _edges(run: np.ndarray, activity: Activity) -> list[float]:
@@ -106,14 +132,20 @@ def _utterances(activity: Activity) -> np.ndarray:
     def describe(run: np.ndarray) -> list[Any]:
         seconds = run.size * FRAME
         edges = when(seconds >= SHORTEST_SPEECH, lambda: np.stack(_edges(run, activity)), lambda: np.zeros(2))
-        return [edges[0], edges[1], seconds, _confidence(run, activity), _doubt(run, activity)]
+        return [edges[0], edges[1], seconds, _confidence(run, activity), _doubt(run, activity), run[0] * FRAME]
 
     if activity not in _found:
-        runs = _of_runs(activity.odds > _POSSIBLE, describe, 5)
+        runs = _describe_speech(activity, describe, 6)
         runs = runs[runs[:, 2] >= SHORTEST_SPEECH]
         seconds, confidence, doubt = runs[:, 2], runs[:, 3], runs[:, 4]
-        enough = np.where(confidence.max(initial=0) >= _SURE, _LIKELY, _SURE)
-        _found[activity] = runs[:, :2][(confidence >= np.minimum(doubt, enough)) & (confidence * seconds >= _EVIDENCE)]
+        onsets, sure = runs[:, 5], confidence >= _SURE
+        last_sure = np.concatenate([[-np.inf], onsets[sure]])[np.cumsum(sure.astype(int))]
+        enough = np.where(onsets - last_sure < _TRUSTED_SECONDS, _LIKELY, _SURE)
+        runs = runs[(confidence >= np.minimum(doubt, enough)) & (confidence * seconds >= _EVIDENCE)]
+        # A start is not moved back into the pause that has already closed the utterance before.
+        closed = np.concatenate([[0.0], runs[:, 1] + PAUSE + 0.001])[:-1]
+        starts = np.where(runs[:, 5] > closed, np.maximum(runs[:, 0], closed), runs[:, 0])
+        _found[activity] = np.stack([starts, runs[:, 1]], 1)
     return _found[activity]
 
 
@@ -134,7 +166,7 @@ def may_be_speech(activity: Activity, times: np.ndarray) -> np.ndarray:
 
 def has_only_a_scrap(activity: Activity) -> bool:
     """Whether a recording is too short to hold enough speech, or what may be speech in it is."""
-    lengths = _of_runs(activity.odds > _POSSIBLE, lambda run: [run.size * FRAME * (_confidence(run, activity) > 0)], 1)
+    lengths = _describe_speech(activity, lambda run: [run.size * FRAME * (_confidence(run, activity) > 0)], 1)
     return activity.seconds < SHORTEST_SPEECH or 0 < lengths.max(initial=0) < SHORTEST_SPEECH
 
 
@@ -142,10 +174,36 @@ def _whole(activity: Activity) -> np.ndarray:
     return np.stack([0.0, activity.seconds])[None]
 
 
-def _find_sound(activity: Activity) -> np.ndarray:
+def _running_max(values: np.ndarray) -> np.ndarray:
+    """The greatest value so far at each place. The first number of the loop's state is how far back it has looked."""
+
+    def twice_as_far(state: np.ndarray) -> np.ndarray:
+        reach, most = state[0].astype(int), state[1:]
+        return np.concatenate([2 * state[:1], most[:reach], np.maximum(most[reach:], most[:-reach])])
+
+    first = np.concatenate([np.ones(1, np.float32), values])
+    return repeat(first, lambda state: state[0] < values.size, twice_as_far)[1:]
+
+
+def _sounding(activity: Activity) -> tuple[np.ndarray, np.ndarray]:
+    """Which frames hold a sound, and at which no later frame can change that for the frames so far."""
     levels = steady(activity.levels)
-    least = np.minimum(np.maximum(2 * np.percentile(levels, 10), _FAINT * levels.max()), _QUIET * levels.max())
-    found = np.minimum(_of_runs(levels > least, lambda run: [run[0], run[-1] + 1], 2) * FRAME, activity.seconds)
+    frames, peaks = np.arange(levels.size, like=levels), np.maximum(_running_max(levels), activity.earlier_peak)
+    # The least level of a sound is set when it is over, and holds until the next sound.
+    due = (frames % _SECTION == _SECTION - 1).astype(int)
+    over = np.maximum((recent_max(levels, _PAUSE_FRAMES) <= _QUIET * peaks).astype(int), due)
+    sets = np.maximum(over - np.concatenate([np.zeros(1, int), over[:-1]]), due)
+
+    def least(frame: int) -> np.ndarray:
+        floor = 2 * np.percentile(levels[np.maximum(frame + 1 - _SECTION, 0) : frame + 1], 10)
+        return np.minimum(np.maximum(floor, _FAINT * peaks[frame]), _QUIET * peaks[frame])[None]
+
+    leasts = collect(np.concatenate([np.flatnonzero(sets > 0), frames[-1:]]), least, np.zeros(0, np.float32))
+    return levels > leasts[np.cumsum(sets) - over], over > 0
+
+
+def _find_sound(activity: Activity) -> np.ndarray:
+    found = np.minimum(_runs(_sounding(activity)[0]) * FRAME, activity.seconds)
     return when(found.size > 0, lambda: found, lambda: _whole(activity))
 
 
@@ -165,7 +223,7 @@ def _cut(span: np.ndarray, strength: np.ndarray, window: float) -> np.ndarray:
 
     def with_next(cuts: np.ndarray) -> np.ndarray:
         reach = np.minimum(window, span[1] - cuts[-1] - window / 3)
-        first, last = (((cuts[-1] + time) / FRAME).astype(int) for time in (window / 2, reach))
+        first, last = (((cuts[-1] + time) / FRAME + 1e-6).astype(int) for time in (window / 2, reach))
         weakest = sliding_window_view(strength[first:last].astype(float), _DIP).sum(1).argmin()
         return np.concatenate([cuts, ((first + weakest + _DIP // 2) * FRAME)[None]])
 

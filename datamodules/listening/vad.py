@@ -2,6 +2,9 @@
 
 The package itself is never imported: it sets torch to one thread, and calls its model once for every 32 ms. Here its
 weights fill a few layers that take seconds at once, and a test holds them equal to the package's model.
+
+A frame is judged by what came before it and by the rest of the sound that it is a part of, never by anything later. So
+a live stream gets the odds that its recording gets.
 """
 
 import importlib.util
@@ -20,7 +23,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from mejaj.datamodules.files.audio.mixing import in_blocks
-from mejaj.datamodules.listening.flow import collect, through_torch, when
+from mejaj.datamodules.listening.flow import through_torch, when
 from mejaj.featurizers.ops.products import linear
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.ops.spectrum import power_spectrum
@@ -35,25 +38,33 @@ FRAME = HOP / RATE
 STEPS = 4
 """Values of the envelope in each frame."""
 
-SECONDS_AT_ONCE = 32
-"""The length of the blocks that `detect` takes, which is a whole number of frames."""
+SECONDS_AT_ONCE = 4
+"""The length of the blocks that `detect` takes. The LSTM starts afresh for each: left to run, it grows used to a
+recording and misses more."""
+
+BLOCK_FRAMES = SECONDS_AT_ONCE * RATE // HOP
 
 CONTEXT = 64
 """Samples before a frame that the network also reads."""
 
 _FFT = 256
 _ZEROS = np.zeros(2 * HOP, np.float32)
-# Left to run, the LSTM grows used to a recording and misses more. So it starts afresh for every 4 s, 2 s before them.
-_STEP, _RUN_UP = 125, 62
-# The network misses faint speech, so each block's loudest moment is brought to this level. A block that is far
-# fainter than an earlier one is raised only so far, or a pause's distant voices would pass for the speaker's.
-_LEVEL = 0.15
-_FAINTEST_BLOCK = 0.1
+# Raise this when the odds change, so that caches forget the old ones.
+_REVISION = 2
+# Frames before a block that the LSTM hears first.
+_RUN_UP = 62
+# The network misses faint speech, so the loudest moment of the last few blocks is brought to this level. What is far
+# fainter than an earlier moment is raised only so far, or a pause's distant voices would pass for the speaker's.
+_LEVEL, _BLOCKS_RECALLED = 0.15, 7
+_FAINTEST = 0.1
 _SILENCE = 1e-5
 # It also misses shouts and screams, which it knows for speech at two thirds of their speed and pitch. So it hears them
 # again that way where it is unsure of several loud frames. Crying passes for speech then too, hence the discount.
 _LOUD, _UNSURE, _SEVERAL = _LEVEL / 4, 1.0, 6
 _DISCOUNT = 2.0
+# A sound is over once this many frames have not been loud. The first block's offset from zero is that of its start.
+# Both are shorter than a pause, so neither holds up a live result.
+_OVER, _START_SECONDS = 20, 0.7
 # What is 50 dB below the loudest moment is no speech, once the frames that the network takes to fall silent are over.
 _INAUDIBLE, _AFTER, _NO_SPEECH = _LEVEL / 316, 6, -10.0
 
@@ -67,7 +78,7 @@ def _weights_file() -> Path:
 
 def detector_digest() -> str:
     """Of the detector's weights, for caches of what it found."""
-    return xxhash.xxh3_128_hexdigest(_weights_file().read_bytes())
+    return xxhash.xxh3_128_hexdigest(_weights_file().read_bytes(), seed=_REVISION)
 
 
 class Silero(nn.Module):
@@ -122,11 +133,13 @@ class Activity:
     """A recording of `seconds`, with the log `odds` of speech in each frame.
 
     `envelope` has `STEPS` values for each frame, each the root mean square of the frame's length of audio before it.
+    Where these are only the last frames of a stream, `earlier_peak` is the highest steady level of those before them.
     """
 
     odds: np.ndarray
     envelope: np.ndarray
     seconds: float
+    earlier_peak: float = 0.0
 
     @property
     def levels(self) -> np.ndarray:
@@ -137,6 +150,11 @@ class Activity:
 def steady(levels: np.ndarray) -> np.ndarray:
     """Levels without the clicks among them: the median of each five frames."""
     return np.sort(sliding_window_view(np.pad(levels, 2, "reflect"), 5))[:, 2]
+
+
+def recent_max(values: np.ndarray, count: int) -> np.ndarray:
+    """The greatest of the `count` values that end with each one. None may be negative."""
+    return sliding_window_view(np.concatenate([_ZEROS[: count - 1], values]), count).max(1)
 
 
 def _envelope(waveform: np.ndarray, frames: int) -> np.ndarray:
@@ -150,51 +168,70 @@ def _network_odds(waveform: Tensor) -> Tensor:
     return silero()(waveform.unfold(0, CONTEXT + HOP, HOP))
 
 
-def _odds(waveform: np.ndarray, loud: np.ndarray) -> np.ndarray:
-    """The log odds of a waveform's last frames, of which `loud` marks some."""
-    odds = through_torch(waveform, _network_odds)
+def _odds(waveform: np.ndarray, levels: np.ndarray, horizons: np.ndarray) -> np.ndarray:
+    """The log odds of a waveform's last frames, which have these levels. None depends on a frame past its horizon."""
+    audible = recent_max(levels, _AFTER) > _INAUDIBLE
+    # The network only looks back, so the silence at the end can be left out without changing the rest.
+    wanted = np.flatnonzero(audible).max(initial=0) + 1
+    heard = waveform[: waveform.size - (levels.size - wanted) * HOP]
+    every, rest = through_torch(heard, _network_odds), 0 * levels[wanted:]
+    odds = np.concatenate([every[-wanted:], rest])
+    again = np.cumsum(((levels > _LOUD) & (odds < _UNSURE)).astype(int))[horizons] >= _SEVERAL
 
     def heard_again() -> np.ndarray:
-        slower = through_torch(through_torch(waveform, resample, 2, 3), _network_odds)
-        # Each frame takes the mean of the slower ones that it overlaps.
-        places = np.arange(odds.size, like=odds) * slower.size
-        first, stop = places // odds.size, -(-(places + slower.size) // odds.size)
-        sums = np.cumsum(np.concatenate([[0.0], slower]))
-        return np.maximum(odds, ((sums[stop] - sums[first]) / (stop - first) - _DISCOUNT).astype(np.float32))
+        slower = through_torch(through_torch(heard, resample, 2, 3), _network_odds)
+        # Each frame takes the mean of the one or two slower ones that end within it.
+        halves = 3 * np.arange(every.size, like=every)[-wanted:]
+        second = np.concatenate([(slower[halves // 2] + slower[(halves + 1) // 2]) / 2 - _DISCOUNT, rest])
+        return np.where(again, np.maximum(odds, second), odds)
 
-    return when((loud & (odds[-loud.size :] < _UNSURE)).sum() >= _SEVERAL, heard_again, lambda: odds)[-loud.size :]
+    return np.where(audible, when(again[-1], heard_again, lambda: odds), _NO_SPEECH)
 
 
 class Hearing(NamedTuple):
-    """What a block leaves for the next: its last samples, and the level of the loudest moment so far."""
+    """What a block leaves for the next.
+
+    Attributes:
+        earlier: Its last samples.
+        levels: Its last frames' levels.
+        peaks: The level of its loudest moment, after those of the blocks before it.
+        loudest: The highest of them so far.
+        offset: The mean of its samples. It is empty before the first block.
+        settled: If it was cut short, how many of its frames would get the same odds with the rest of it.
+    """
 
     earlier: np.ndarray = np.zeros(CONTEXT, np.float32)
+    levels: np.ndarray = np.zeros(_OVER + 4, np.float32)
+    peaks: np.ndarray = np.zeros(_BLOCKS_RECALLED, np.float32)
     loudest: np.floating = np.float32(0)
+    offset: np.ndarray = np.zeros(0, np.float32)
+    settled: np.integer = np.int64(0)
 
 
 def detect_block(samples: np.ndarray, rate: int, before: Hearing) -> tuple[np.ndarray, np.ndarray, Hearing]:
     """A block's odds and envelope. An exported model records this, so it keeps to the rules of `flow`."""
     count = -(-samples.size * RATE // (rate * HOP))
-    centred = samples - samples.mean()
+    centred = samples - np.concatenate([before.offset, samples[: int(_START_SECONDS * rate)].mean()[None]])[0]
     waveform = centred if rate == RATE else through_torch(centred, resample, rate, RATE)
     waveform = np.concatenate([before.earlier, waveform, _ZEROS])[: before.earlier.size + count * HOP]
     envelope = _envelope(waveform, count)
-    levels = envelope[STEPS - 1 :: STEPS]
-    level = steady(levels).max()
-    loudest = np.maximum(before.loudest, level)
-    gain = _LEVEL / np.maximum(np.maximum(level, _FAINTEST_BLOCK * loudest), _SILENCE)
-
-    def step_odds(first: int) -> np.ndarray:
-        own = levels[first : first + _STEP] * gain
-        # The network only looks back, so the silence at the end can be left out without changing the rest.
-        wanted = np.minimum(np.flatnonzero(own > _INAUDIBLE).max(initial=-_AFTER) + _AFTER, own.size)
-        start = before.earlier.size - CONTEXT + first * HOP
-        heard = waveform[np.maximum(start - _RUN_UP * HOP, 0) : start + CONTEXT + wanted * HOP]
-        found = when(wanted > 0, lambda: _odds(heard * gain, own[:wanted] > _LOUD), lambda: own[:0])
-        return np.concatenate([found, np.full(_STEP, _NO_SPEECH, np.float32)])[: own.size]
-
-    odds = collect(np.arange(0, count, _STEP, like=samples), step_odds, _ZEROS[:0])
-    return odds.astype(np.float16), envelope, Hearing(waveform[-CONTEXT - _RUN_UP * HOP :], loudest)
+    own = envelope[STEPS - 1 :: STEPS]
+    levels = np.concatenate([before.levels, own])
+    lasting = steady(levels)[:-2]  # Two frames late, since the median looks as far ahead.
+    least = np.maximum(np.maximum(before.peaks.max(), _FAINTEST * before.loudest), _SILENCE)
+    gains = _LEVEL / np.maximum(recent_max(lasting[-count:], BLOCK_FRAMES), least)
+    # A frame's horizon is the first one, from it on, at which the sound is over. It takes its gain from there.
+    over = (np.maximum(recent_max(lasting, _OVER)[-count:], own) * gains < _LOUD).astype(int)
+    ends = np.flatnonzero(over > 0)
+    horizons = np.concatenate([ends, np.stack([count - 1])])[np.cumsum(over) - over]
+    gains = gains[horizons]
+    scaled = waveform[before.earlier.size :].reshape(-1, HOP) * gains[:, None]
+    odds = _odds(np.concatenate([before.earlier * gains[0], scaled.reshape(-1)]), own * gains, horizons)
+    peak = lasting[-count:].max()
+    peaks, loudest = np.concatenate([before.peaks[1:], peak[None]]), np.maximum(before.loudest, peak)
+    earlier, settled = waveform[-CONTEXT - _RUN_UP * HOP :], ends.max(initial=-1) + 1
+    after = Hearing(earlier, levels[count:], peaks, loudest, samples.mean()[None], settled)
+    return odds.astype(np.float16), envelope, after
 
 
 @contextmanager
