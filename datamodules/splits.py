@@ -136,9 +136,10 @@ def trainable_rows(corpus: Corpus, options: SplitOptions) -> np.ndarray:
     return rows
 
 
-def _by_sides(sides: np.ndarray, test: str) -> Fold:
-    validation = np.flatnonzero(sides == "validation") if test == "test" and "validation" in sides else None
-    return Fold(np.flatnonzero(sides != test), np.flatnonzero(sides == test), validation)
+def _by_sides(sides: np.ndarray, test: str, rows: np.ndarray) -> Fold:
+    sides = sides[rows]
+    validation = rows[sides == "validation"] if test == "test" and "validation" in sides else None
+    return Fold(rows[sides != test], rows[sides == test], validation)
 
 
 def _given(corpus: Corpus) -> list[Fold]:
@@ -148,7 +149,7 @@ def _given(corpus: Corpus) -> list[Fold]:
             raise DataError(f"The split column holds {some(strange)}. Use train, validation and test.")
         test = "test" if "test" in sides else "validation"
         if "train" in sides and test in sides:
-            return [_by_sides(sides, test)]
+            return [_by_sides(sides, test, np.arange(len(corpus)))]
     elif (parts := corpus.column("fold")) is not None and len(set(parts)) > 1:
         return _from_parts(_codes([part.zfill(9) for part in parts]))
     raise DataError(
@@ -158,9 +159,11 @@ def _given(corpus: Corpus) -> list[Fold]:
 
 def _emobox(corpus: Corpus) -> list[Fold]:
     name, speakers = corpus.sources[0].corpus, corpus.column("speaker")
+    if len(corpus.sources) == 1 and corpus.sources[0].rows.attrs.get("emobox"):
+        return _given(corpus)
     if len(corpus.sources) > 1 or name is None or speakers is None or not CORPORA[name].emobox:
         known = [f"{name}:PATH" for name, known in CORPORA.items() if known.emobox]
-        raise DataError(f"split=emobox is defined for {' or '.join(known)} alone. Use split=speaker.")
+        raise DataError(f"split=emobox takes one corpus: {some(known)}, or emobox:PATH for any of EmoBox's.")
     parts = {speaker: part for part, listed in enumerate(CORPORA[name].emobox) for speaker in listed.split()}
     if differing := sorted(set(parts) ^ set(speakers)):
         raise DataError(f"split=emobox needs exactly the speakers of {name}; these differ: {some(differing)}.")
@@ -179,7 +182,7 @@ def _overlap(corpus: Corpus, folds: list[Fold]) -> str:
         if (values := corpus.names(name)) is not None:
             if any(set(values[fold.train]) & set(values[fold.test]) - {""} for fold in folds):
                 return f"{name}s shared"
-            if "" not in values:
+            if not any("" in values[rows] for fold in folds for rows in (fold.train, fold.test)):
                 return f"unheard {name}s"
     return "speakers unknown"
 
@@ -223,6 +226,13 @@ def _leaving_out(corpus: Corpus, options: SplitOptions, rows: np.ndarray, units:
     return Split(f"leave one {column} out, {_overlap(corpus, folds)}", folds, units, tuple(notes), column=column)
 
 
+def _own_column(corpus: Corpus) -> str | None:
+    """The column by which a known corpus is usually split, if it stands alone and has several of its values."""
+    name = corpus.sources[0].corpus if len(corpus.sources) == 1 else None
+    column = CORPORA[name].split if name else None
+    return column if column and (values := corpus.column(column)) is not None and len(set(values)) > 1 else None
+
+
 def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
     by, units = natural_units(corpus)
     name, rows, speakers = options.split, np.arange(len(corpus)), corpus.names("speaker")
@@ -232,8 +242,8 @@ def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
         # A clip with no known speaker may be of anyone, a test speaker too, so it stands on neither side.
         rows = rows[speakers != ""]
     if len(trainable := trainable_rows(corpus, options)) < len(corpus):
-        own = _by_sides(_sides(corpus), "test")
-        if by is None or (len(rows) == len(corpus) and not np.isin(units[own.train], units[own.test]).any()):
+        own = _by_sides(_sides(corpus), "test", rows)
+        if by is None or (len(own.train) and len(own.test) and not np.isin(units[own.train], units[own.test]).any()):
             return Split(f"given split, {_overlap(corpus, [own])}", [_without_copies(corpus, own)], units, single=True)
     if name in ("given", "emobox"):
         folds = [_without_copies(corpus, fold) for fold in (_given if name == "given" else _emobox)(corpus)]
@@ -241,6 +251,8 @@ def _draw(corpus: Corpus, options: SplitOptions, testable: np.ndarray) -> Split:
         return Split(protocol, folds, units, single=len(folds) == 1)
     if not len(tested := rows[testable[rows]]):
         return Split("no score: no unheard speaker is named", [], units)
+    if name == "auto" and (column := _own_column(corpus)):
+        return _leaving_out(corpus, options.model_copy(update={"split": column}), rows, units)
     if name not in SPLITS:
         return _leaving_out(corpus, options, rows, units)
     if name == "loso":

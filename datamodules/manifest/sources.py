@@ -67,7 +67,9 @@ def _known_corpus(name: str, path: str) -> Source:
         raise DataError(f"{name} is not downloaded automatically. Get it from {corpus.source}, then give {name}:PATH.")
     if name != "synthetic" and not folder.is_dir():
         raise DataError(f"{path} is not a folder. Give the unpacked corpus, as in {name}:PATH.")
-    return Source(name, corpus.rows(folder), folder, f"{name}:{folder}" if path else name, corpus=name)
+    rows, address = corpus.rows(folder), f"{name}:{folder}" if path else name
+    # A reader of many corpora says which one it has read.
+    return Source(rows.attrs.get("name", name), rows, folder, address, rows.attrs.get("corpus", name))
 
 
 def read_source(data: Data) -> Source:

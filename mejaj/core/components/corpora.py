@@ -29,6 +29,8 @@ class KnownCorpus:
     """Whether `reader` takes a list of all the places given, since a clip's label depends on all of them."""
     sections: str | Callable[[Any], list[tuple[str, str]]] | None = None
     """A function from its rows to the `(heading, HTML)` pairs that it adds to a run's report."""
+    split: str | None = None
+    """The column whose values its default split leaves out in turn, in place of folds by speaker."""
 
     def rows(self, folder: Any) -> Any:
         """The corpus in a folder, as a `pandas.DataFrame` with a row for each clip."""
@@ -66,6 +68,13 @@ BUILTIN_CORPORA = {
         "https://github.com/CheyneyComputerScience/CREMA-D",
         language="en",
     ),
+    "emobox": KnownCorpus(
+        "emobox:read_emobox",
+        "any of EmoBox's 32 corpora, with its folds; PATH is the corpus's folder below EmoBox's data",
+        "Ma et al., Interspeech 2024",
+        "each corpus has its own",
+        "https://github.com/emo-box/EmoBox",
+    ),
     "emodb": KnownCorpus(
         "emotion:read_emodb",
         "German, 10 actors, 7 emotions",
@@ -89,6 +98,31 @@ BUILTIN_CORPORA = {
         "Tzanetakis and Cook, IEEE Transactions on Speech and Audio Processing 2002",
         "none stated; the music is copyrighted",
         "its authors",
+    ),
+    "iemocap": KnownCorpus(
+        "conversations:read_iemocap",
+        "English, 10 actors in 5 sessions, 4 emotions, or arousal, valence and dominance",
+        "Busso et al., Language Resources and Evaluation 2008",
+        "for research",
+        "https://sail.usc.edu/iemocap/iemocap_release.htm",
+        language="en",
+        split="session",
+    ),
+    "meld": KnownCorpus(
+        "conversations:read_meld",
+        "English, scenes of the series Friends, 7 emotions",
+        "Poria et al., ACL 2019",
+        "GPL 3.0; the series is copyrighted",
+        "https://affective-meld.github.io",
+        language="en",
+    ),
+    "msp-podcast": KnownCorpus(
+        "conversations:read_msp_podcast",
+        "English podcasts, 8 emotions, or arousal, valence and dominance",
+        "Lotfian and Busso, IEEE Transactions on Affective Computing 2019",
+        "by agreement with its makers",
+        "https://ecs.utdallas.edu/research/researchlabs/msp-lab/MSP-Podcast.html",
+        language="en",
     ),
     "ravdess": KnownCorpus(
         "emotion:read_ravdess",
