@@ -16,6 +16,7 @@ from .papers.nine_features import NineFeatures as NineFeatures
 from .papers.segments import Segments as Segments
 from .papers.vae import VAEEncoder as VAEEncoder
 from .pretrained.text import TextEncoder as TextEncoder
+from .pretrained.w2v_bert import W2vBertEncoder as W2vBertEncoder
 from .pretrained.wav2vec2 import Wav2Vec2Encoder as Wav2Vec2Encoder
 from .pretrained.whisper import WhisperEncoder as WhisperEncoder
 from .spectral.lpc import LPC as LPC

@@ -45,10 +45,15 @@ class Checkpoint:
         try:
             return self._cached(name, revision) or Path(hf_hub_download(self.name, name, revision=revision))
         except Exception as error:  # The client's transports share no base class.
-            raise FeaturizerError(
-                f"Could not get {name} of '{self.name}'{f' at {revision}' if revision else ''}: "
-                f"{str(error).splitlines()[0]}\nCheck the name and the connection, or name a local folder in its place."
-            ) from error
+            raise self.unreachable(name, revision, error) from error
+
+    def unreachable(self, name: str, revision: str | None, error: Exception) -> FeaturizerError:
+        """The error for a file that could not be downloaded."""
+        cause = (str(error) or type(error).__name__).splitlines()[0]
+        return FeaturizerError(
+            f"Could not get {name} of '{self.name}'{f' at {revision}' if revision else ''}: {cause}\n"
+            "Check the name and the connection, or name a local folder in its place."
+        )
 
     @cached_property
     def folder(self) -> Path:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import freeze, use_int8
+from mejaj.featurizers.pretrained.weights import Weights
 
 Kept = tuple[Tensor, Tensor]
 """Keys and values, `[B, heads, positions, width]`."""
@@ -82,10 +82,10 @@ class Decoder(nn.Module):
         """A checkpoint's decoder, frozen."""
         with torch.device("meta"):
             decoder = cls(checkpoint.settings())
-        file = safe_open(checkpoint.file("model.safetensors"), "pt")
-        names = {name: f"model.decoder.{name}" for name in decoder.state_dict()}
-        names |= {f"encoder_norm.{part}": f"model.encoder.layer_norm.{part}" for part in ("weight", "bias")}
-        decoder.load_state_dict({own: file.get_tensor(name).float() for own, name in names.items()}, assign=True)
+        weights = Weights(checkpoint, ["decoder", "encoder.layer_norm"])
+        names = {name: f"decoder.{name}" for name in decoder.state_dict()}
+        names |= {f"encoder_norm.{part}": f"encoder.layer_norm.{part}" for part in ("weight", "bias")}
+        decoder.load_state_dict({own: weights[name] for own, name in names.items()}, assign=True)
         freeze(decoder.modules())
         if precision == "int8":
             use_int8(decoder)

@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import AudioFeaturizer
 from mejaj.featurizers.ops.filtering import excerpt
 from mejaj.featurizers.ops.masking import zero_padding
@@ -19,6 +20,20 @@ from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
 from mejaj.featurizers.transforms.conditioning import NormalizeVolume, TrimSilence
 
 SAMPLE_RATE = 16_000
+
+
+def checked_taps(taps: Sequence[str], known: Iterable[str]) -> list[str]:
+    """What to read in each layer, without repeats."""
+    if not taps or not set(taps) <= set(known):
+        raise FeaturizerError(f"taps must be some of {list(known)}, not {list(taps)}.")
+    return list(dict.fromkeys(taps))
+
+
+def noise_floor(rms: float | None, floor_db: float | None) -> float:
+    """The variance of a noise that is `floor_db` below the level `rms`."""
+    if floor_db and not rms:
+        raise FeaturizerError("floor_db is counted from rms, so set rms too.")
+    return rms**2 * 10 ** (-floor_db / 10) if floor_db and rms else 0.0
 
 
 class SpeechEncoder(Pretrained, AudioFeaturizer):

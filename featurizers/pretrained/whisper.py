@@ -10,7 +10,6 @@ from typing import Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from safetensors import safe_open
 from torch import Tensor, nn
 
 from mejaj.core.errors import FeaturizerError
@@ -19,7 +18,8 @@ from mejaj.featurizers.ops.masking import valid, zero_padding
 from mejaj.featurizers.ops.tracing import at_least, is_traced, on_host
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
-from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder
+from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder, checked_taps, noise_floor
+from mejaj.featurizers.pretrained.weights import Weights, linear
 from mejaj.featurizers.spectral.mel import MelSpectrogram
 
 HOP = 160
@@ -28,43 +28,15 @@ HOP = 160
 _WHITE_POWER = 150 / 40
 
 
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    """A linear layer on the given tensors. A convolution's kernel becomes a row over consecutive frames."""
-    weight = weight.mT.flatten(1) if weight.ndim == 3 else weight
-    layer = nn.Linear(1, 1)
-    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
-    layer.out_features, layer.in_features = weight.shape
-    return layer
-
-
-class _Weights:
-    """The encoder's tensors in a transformers checkpoint, read as they are needed."""
-
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.file = safe_open(checkpoint.file("model.safetensors"), "pt")
-        self.prefix = "model.encoder." if "model.encoder.conv1.weight" in set(self.file.keys()) else "encoder."
-
-    def __getitem__(self, name: str) -> Tensor:
-        return self.file.get_tensor(self.prefix + name).float()
-
-    def linear(self, name: str) -> nn.Linear:
-        return _linear(self[f"{name}.weight"], self[f"{name}.bias"])
-
-    def norm(self, name: str) -> nn.LayerNorm:
-        layer = nn.LayerNorm(len(self[f"{name}.weight"]))
-        layer.load_state_dict({part: self[f"{name}.{part}"] for part in ("weight", "bias")})
-        return layer
-
-
 class _Block(nn.Module):
     """One pre-norm Transformer layer (Radford et al., 2022)."""
 
-    def __init__(self, weights: _Weights, name: str, heads: int) -> None:
+    def __init__(self, weights: Weights, name: str, heads: int) -> None:
         super().__init__()
         self.heads = heads
         self.attention_norm = weights.norm(f"{name}.self_attn_layer_norm")
         query, value = (weights[f"{name}.self_attn.{part}_proj.bias"] for part in "qv")
-        self.qkv = _linear(
+        self.qkv = linear(
             torch.cat([weights[f"{name}.self_attn.{part}_proj.weight"] for part in "qkv"]),
             torch.cat([query, torch.zeros_like(query), value]),
         )
@@ -89,11 +61,13 @@ def _neighbours(frames: Tensor, stride: int) -> Tensor:
 
 
 class _Network(nn.Module):
-    def __init__(self, weights: _Weights, depth: int, heads: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, depth: int, heads: int) -> None:
         super().__init__()
-        self.first, self.second = weights.linear("conv1"), weights.linear("conv2")
-        self.positions = nn.Parameter(weights["embed_positions.weight"])
-        self.blocks = nn.ModuleList(_Block(weights, f"layers.{index}", heads) for index in range(depth))
+        names = [f"encoder.layers.{index}" for index in range(depth)]
+        weights = Weights(checkpoint, ["encoder.conv1", "encoder.conv2", "encoder.embed_positions", *names])
+        self.first, self.second = weights.linear("encoder.conv1"), weights.linear("encoder.conv2")
+        self.positions = nn.Parameter(weights["encoder.embed_positions.weight"])
+        self.blocks = nn.ModuleList(_Block(weights, name, heads) for name in names)
 
     def embed(self, mel: Tensor, frames: Tensor) -> Tensor:
         states = nn.functional.gelu(self.first(_neighbours(zero_padding(mel, frames).mT, 1)))
@@ -115,7 +89,8 @@ class WhisperEncoder(SpeechEncoder):
 
     Args:
         checkpoint: A Hub id or folder in transformers' format, with one `model.safetensors`.
-        layers: The layers to read, from 1; by default from a quarter to a half of the depth. Later ones are not run.
+        layers: The layers to read, from 1; by default from a quarter to a half of the depth. Later ones are neither
+            run nor downloaded.
         taps: What to read in each: its `output`, the `attention` heads' result, or the `hidden` units of its
             feed-forward block.
         pooling: The statistics over time that make one vector for a clip; `none` keeps the frames.
@@ -153,12 +128,9 @@ class WhisperEncoder(SpeechEncoder):
         if config.get("model_type") != "whisper":
             raise FeaturizerError(f"'{checkpoint}' is not a Whisper model. For the wav2vec2 family use 'wav2vec2'.")
         width = {"output": config["d_model"], "attention": config["d_model"], "hidden": config["encoder_ffn_dim"]}
-        if not taps or not set(taps) <= set(width):
-            raise FeaturizerError(f"taps must be some of {list(width)}, not {list(taps)}.")
-        if floor_db and not rms:
-            raise FeaturizerError("floor_db is counted from rms, so set rms too.")
+        taps, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
         layers = checked_layers(layers, config["encoder_layers"], checkpoint)
-        network = _Network(_Weights(source), layers[-1], config["encoder_attention_heads"])
+        network = _Network(source, layers[-1], config["encoder_attention_heads"])
         super().__init__(
             network,
             {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in taps},
@@ -174,10 +146,10 @@ class WhisperEncoder(SpeechEncoder):
             layer_decay=layer_decay,
         )
         self.network: _Network
-        self.layers, self.taps = layers, list(dict.fromkeys(taps))
+        self.layers, self.taps = layers, taps
         self.window = 2 * HOP * config["max_source_positions"]
         self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=HOP, n_mels=config["num_mel_bins"])
-        self.floor = _WHITE_POWER * rms**2 * 10 ** (-floor_db / 10) if floor_db and rms else 0.0
+        self.floor = _WHITE_POWER * floor
 
     def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""

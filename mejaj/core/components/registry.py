@@ -42,6 +42,7 @@ REGISTRY: dict[Kind, dict[str, str]] = {
         "segments": "mejaj.featurizers.papers.segments:Segments",
         "vae": "mejaj.featurizers.papers.vae:VAEEncoder",
         "whisper": "mejaj.featurizers.pretrained.whisper:WhisperEncoder",
+        "w2v-bert": "mejaj.featurizers.pretrained.w2v_bert:W2vBertEncoder",
         "wav2vec2": "mejaj.featurizers.pretrained.wav2vec2:Wav2Vec2Encoder",
         "text": "mejaj.featurizers.pretrained.text:TextEncoder",
         "chain": "mejaj.featurizers.compose:Chain",
