@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mejaj.core.console import Advance, progress, say
 from mejaj.core.errors import FeaturizerError
-from mejaj.core.files import cache_folder, new_file
+from mejaj.core.files import new_file
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 
 _FILE = "model.safetensors"
@@ -33,7 +33,8 @@ def _short(name: str) -> str:
     return name.removeprefix("model.").removeprefix("wav2vec2_bert.")
 
 
-def _read(url: str, start: int, stop: int) -> bytes:
+def _read(url: str, start: int, stop: int, tries: int = 3) -> bytes:
+    """Some bytes of a file. The client tries a failed request again, but not a response that breaks off."""
     from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff
 
     headers = {**build_hf_headers(), "Range": f"bytes={start}-{stop - 1}"}
@@ -41,7 +42,12 @@ def _read(url: str, start: int, stop: int) -> bytes:
         hf_raise_for_status(response)
         if response.status_code != 206:
             raise _NoRanges
-        return response.read()
+        try:
+            return response.read()
+        except Exception:
+            if tries == 1:
+                raise
+    return _read(url, start, stop, tries - 1)
 
 
 def _pieces(tensors: Header) -> Iterator[tuple[int, int]]:
@@ -92,11 +98,12 @@ def _files(checkpoint: Checkpoint, parts: Sequence[str]) -> list[Path]:
 
     if checkpoint.local or (checkpoint.folder / _FILE).is_file():
         return [checkpoint.file(_FILE)]
-    folder = cache_folder() / "checkpoints" / checkpoint.name.replace("/", "--") / checkpoint.folder.name
+    # In the repository's folder of the Hub's cache, so that they are moved, shared and deleted with it.
+    folder = checkpoint.folder.parents[1] / "mejaj" / checkpoint.folder.name
     paths = {part: folder / f"{part}.safetensors" for part in parts}
     if not all(path.is_file() for path in paths.values()):
-        folder.mkdir(parents=True, exist_ok=True)
         try:
+            folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "lock"):  # One rank downloads, and the others find the files.
                 if missing := {part: path for part, path in paths.items() if not path.is_file()}:
                     _download(checkpoint, missing)

@@ -49,7 +49,7 @@ def module(request):
     fields = options_of(KINDS[name], name).model_fields
     given = {"name": name, **(RATE if "sample_rate" in fields else {}), **REQUIRED.get(name, {}), **options}
     if "checkpoint" in fields:
-        given["checkpoint"] = request.getfixturevalue(f"tiny_{name}")
+        given["checkpoint"] = request.getfixturevalue(f"tiny_{name.replace('-', '_')}")
     return SPECS[KINDS[name]].model_validate(given).build()
 
 

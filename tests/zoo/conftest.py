@@ -36,7 +36,7 @@ class Repository:
 class Hub(ThreadingHTTPServer):
     """`token` belongs to the user `me`. A request that matches `cut` loses its connection, `cuts` times."""
 
-    token, chunk = "hf_test", 1 << 30
+    token, chunk, ranges, sent = "hf_test", 1 << 30, True, 0
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -95,6 +95,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(key, str(value))
         self.end_headers()
         if self.command != "HEAD":
+            self.server.sent += len(content)
             self.wfile.write(content[: len(content) // 2] if self.broken else content)
 
     def create(self):
@@ -160,9 +161,10 @@ class Handler(BaseHTTPRequestHandler):
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha}
         content = commits[sha][path]
         headers = {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
-        if start := re.match(r"bytes=(\d+)-", self.headers.get("Range", "")):
-            headers["Content-Range"] = f"bytes {start[1]}-{len(content) - 1}/{len(content)}"
-            return 206, content[int(start[1]) :], headers
+        if self.server.ranges and (asked := re.match(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))):
+            first, last = int(asked[1]), min(int(asked[2] or len(content)), len(content) - 1)
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
+            return 206, content[first : last + 1], headers
         return 200, content, headers
 
 

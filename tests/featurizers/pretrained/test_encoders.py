@@ -3,10 +3,10 @@ import copy
 import pytest
 import torch
 from torch.testing import assert_close
-from transformers import AutoModel, WhisperFeatureExtractor, WhisperModel
+from transformers import AutoModel, SeamlessM4TFeatureExtractor, WhisperFeatureExtractor, WhisperModel
 
 from mejaj.core.errors import FeaturizerError
-from mejaj.featurizers import TrimSilence, Wav2Vec2Encoder, WhisperEncoder
+from mejaj.featurizers import TrimSilence, W2vBertEncoder, Wav2Vec2Encoder, WhisperEncoder
 from mejaj.featurizers.pretrained import encoder as encoders
 from mejaj.featurizers.pretrained import frozen
 
@@ -33,6 +33,25 @@ def test_the_floor_is_the_spectrum_of_white_noise(tiny_whisper):
     hiss, _ = plain.log_mel(noise(1, 160_000) / 10, lengths)
     silence, _ = floored.log_mel(torch.zeros(1, 160_000), lengths)
     assert_close((10 ** (4 * hiss)).mean(), (10 ** (4 * silence)).mean(), rtol=0.03, atol=0)
+
+
+@pytest.mark.parametrize("samples", [8000, 8160, 15_999])
+def test_w2v_bert_and_its_filterbank_equal_transformers_in_a_padded_batch(tiny_w2v_bert, speech, batch, samples):
+    clip = speech(1)[:samples] + 0.05
+    inputs = SeamlessM4TFeatureExtractor()(clip.numpy(), sampling_rate=16_000, return_tensors="pt")
+    with torch.no_grad():
+        expected = AutoModel.from_pretrained(tiny_w2v_bert)(**inputs, output_hidden_states=True).hidden_states
+    waveforms, lengths = batch([clip, speech(1.3)])
+    features, frames = W2vBertEncoder(checkpoint=tiny_w2v_bert, layers=[1, 3], **RAW)(waveforms.requires_grad_(), lengths)
+    assert frames[0] == inputs.attention_mask.sum()
+    assert_close(features[0].T[: frames[0]], torch.cat([expected[1], expected[3]], -1)[0, : frames[0]], atol=1e-3, rtol=0)
+
+
+def test_w2v_berts_floor_keeps_an_empty_band_from_being_blown_up(tiny_w2v_bert):
+    encoder, lengths = W2vBertEncoder(checkpoint=tiny_w2v_bert, rms=0.1, floor_db=55), torch.tensor([160_000])
+    hiss, _ = encoder.bands(noise(1, 160_000) * 10 ** (-55 / 20), lengths)
+    assert_close(hiss[0].mean(1), encoder.floor[:, 0], rtol=0.2, atol=0)
+    assert encoder.filterbank(1e-5 * noise(1, 160_000), lengths)[0].abs().max() < 0.01
 
 
 @pytest.mark.parametrize("model_type", ["wav2vec2", "hubert", "wavlm"])
@@ -99,6 +118,8 @@ def test_mistakes_are_named(tiny_whisper, tiny_wav2vec2, tmp_path):
         WhisperEncoder(checkpoint=tiny_whisper, layers=[9])
     with pytest.raises(FeaturizerError, match="not a Whisper model"):
         WhisperEncoder(checkpoint=tiny_wav2vec2)
+    with pytest.raises(FeaturizerError, match="not built like"):
+        W2vBertEncoder(checkpoint=tiny_whisper)
     with pytest.raises(FeaturizerError, match=r"has no config\.json"):
         Wav2Vec2Encoder(checkpoint=str(tmp_path))
 

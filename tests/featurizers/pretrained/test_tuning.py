@@ -11,18 +11,19 @@ from mejaj.featurizers.pretrained.tuning import by_rate, carry_over
 
 
 @pytest.fixture(scope="module")
-def specs(tiny_whisper, tiny_wav2vec2, make_wav2vec2, tiny_text):
+def specs(tiny_whisper, tiny_w2v_bert, tiny_wav2vec2, make_wav2vec2, tiny_text):
     speech = {"layers": [1, 2], "precision": "float32"}
     wavlm = make_wav2vec2("wavlm", feat_extract_norm="layer", do_stable_layer_norm=True)
     return {
         "whisper": {"name": "whisper", "checkpoint": tiny_whisper, "taps": ["attention"], **speech},
+        "w2v-bert": {"name": "w2v-bert", "checkpoint": tiny_w2v_bert, "taps": ["convolution"], **speech},
         "wav2vec2": {"name": "wav2vec2", "checkpoint": tiny_wav2vec2, **speech},
         "wavlm": {"name": "wav2vec2", "checkpoint": wavlm, **speech},
         "text": {"name": "text", "checkpoint": tiny_text, "layers": [1, 3]},
     }
 
 
-@pytest.fixture(params=["whisper", "wav2vec2", "wavlm", "text"])
+@pytest.fixture(params=["whisper", "w2v-bert", "wav2vec2", "wavlm", "text"])
 def spec(request, specs):
     return specs[request.param]
 

@@ -14,7 +14,7 @@ from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import FeaturizerError
 from mejaj.core.task import Task
 from mejaj.datamodules.features.inputs import feature_key, transcript
-from mejaj.featurizers import TextEncoder, WhisperEncoder
+from mejaj.featurizers import TextEncoder, W2vBertEncoder, WhisperEncoder
 from mejaj.featurizers.pretrained.transcriber import Transcriber
 from mejaj.zoo import Model
 
@@ -64,6 +64,33 @@ def test_without_its_commit_the_main_branch_serves_if_the_digest_fits(hub, tmp_p
     empty_cache()
     with pytest.raises(FeaturizerError, match="digest differs"):
         mejaj.load(folder)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(WhisperEncoder, "whisper"), (W2vBertEncoder, "w2v_bert")])
+def test_only_the_layers_that_are_run_are_downloaded_and_each_only_once(hub, request, kind, name):
+    publish(hub, folder := request.getfixturevalue(f"tiny_{name}"))
+    sent = []
+    for layers in ([1], [2], [1, 2]):
+        hub.sent = 0
+        assert kind(checkpoint="base/encoder", layers=layers).digest == kind(checkpoint=folder, layers=layers).digest
+        sent.append(hub.sent)
+    assert Path(folder, "model.safetensors").stat().st_size / 2 > sent[0] > sent[1] > sent[2] == 0
+
+
+def test_a_mirror_without_byte_ranges_sends_the_whole_file(hub, tiny_whisper):
+    publish(hub, tiny_whisper)
+    hub.ranges = False
+    assert WhisperEncoder(checkpoint="base/encoder").digest == WhisperEncoder(checkpoint=tiny_whisper).digest
+
+
+def test_a_broken_download_leaves_nothing_that_a_later_one_trusts(hub, tiny_whisper):
+    publish(hub, tiny_whisper)
+    WhisperEncoder(checkpoint="base/encoder", layers=[1])
+    hub.cut, hub.cuts = "GET .*safetensors", 100
+    with pytest.raises(FeaturizerError, match=r"Could not get model\.safetensors of 'base/encoder'"):
+        WhisperEncoder(checkpoint="base/encoder")
+    hub.cuts = 2
+    assert WhisperEncoder(checkpoint="base/encoder").digest == WhisperEncoder(checkpoint=tiny_whisper).digest
 
 
 def test_a_revision_that_nothing_checks_is_never_replaced(hub, tiny_whisper):
