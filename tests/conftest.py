@@ -49,6 +49,20 @@ def tiny_whisper(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_w2v_bert(tmp_path_factory):
+    """A w2v-BERT checkpoint with four small layers of random weights."""
+    from transformers import Wav2Vec2BertConfig, Wav2Vec2BertModel
+
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    model = Wav2Vec2BertModel(Wav2Vec2BertConfig(**sizes, left_max_position_embeddings=12))
+    for tensor in model.parameters():  # So that no bias is zero and no gain is one.
+        tensor.data.normal_(float(tensor.ndim == 1 and tensor.mean() == 1), 0.2 if tensor.ndim == 1 else 0.07)
+    model.save_pretrained(folder := tmp_path_factory.mktemp("w2v-bert"))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def make_wav2vec2(tmp_path_factory):
     """Writes a small random checkpoint of the wav2vec2 family."""
     from transformers import AutoConfig, AutoModel

@@ -22,7 +22,13 @@ from mejaj.featurizers.pretrained.weights import Weights, linear
 from mejaj.featurizers.spectral.kaldi import KaldiBands
 
 # In the order in which a layer computes them, each with the last of the layer's parts that it needs.
-_TAPS = {"hidden": "first.expand", "attention": "attention.qkv", "convolution": "convolution.norm", "hidden2": "second.expand", "output": "norm"}
+_TAPS = {
+    "hidden": "first.expand",
+    "attention": "attention.qkv",
+    "convolution": "convolution.norm",
+    "hidden2": "second.expand",
+    "output": "norm",
+}
 
 # transformers' least power in a band, which it counts in 16-bit samples.
 _LEAST_POWER = 2**-23 / 2**30
@@ -48,7 +54,9 @@ class _Attention(nn.Module):
     def __init__(self, weights: Weights, name: str, eps: float) -> None:
         super().__init__()
         self.norm = weights.norm(f"{name}_layer_norm", eps)
-        self.qkv = linear(*(torch.cat([weights[f"{name}.linear_{p}.{kind}"] for p in "qkv"]) for kind in ("weight", "bias")))
+        self.qkv = linear(
+            *(torch.cat([weights[f"{name}.linear_{p}.{kind}"] for p in "qkv"]) for kind in ("weight", "bias"))
+        )
         self.merge = weights.linear(f"{name}.linear_out")
         self.distances = nn.Parameter(weights[f"{name}.distance_embedding.weight"])
 
@@ -154,8 +162,12 @@ class W2vBertEncoder(SpeechEncoder):
         config = source.settings()
         design = [config.get(key) for key in ("model_type", "position_embeddings_type", "hidden_act")]
         if design != ["wav2vec2-bert", "relative_key", "swish"]:
-            raise FeaturizerError(f"'{checkpoint}' is not built like facebook/w2v-bert-2.0. Name that, or a tuned copy.")
-        width = dict.fromkeys(_TAPS, config["hidden_size"]) | dict.fromkeys(["hidden", "hidden2"], config["intermediate_size"])
+            raise FeaturizerError(
+                f"'{checkpoint}' is not built like facebook/w2v-bert-2.0. Name that, or a tuned copy."
+            )
+        width = dict.fromkeys(_TAPS, config["hidden_size"]) | dict.fromkeys(
+            ["hidden", "hidden2"], config["intermediate_size"]
+        )
         taps, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
         layers = checked_layers(layers, config["num_hidden_layers"], checkpoint)
         network = _Network(source, config, layers[-1])

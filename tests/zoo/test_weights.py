@@ -6,6 +6,7 @@ import pytest
 
 import mejaj
 from mejaj.core.components.registry import builtin_models
+from mejaj.core.errors import FeaturizerError
 from mejaj.core.listening import MUSIC
 from mejaj.core.recipes import load_recipe
 from mejaj.datamodules.corpora.synthetic import synthetic_clip
@@ -19,12 +20,14 @@ def metadata(name):
 
 
 @pytest.mark.parametrize("name", builtin_models())
-def test_a_built_in_model_gives_its_stored_outputs(name):
-    for checkpoint in metadata(name).get("base_model", ()):
-        if not isinstance(huggingface_hub.try_to_load_from_cache(checkpoint, "model.safetensors"), str):
-            pytest.skip(f"{checkpoint} is not downloaded")
+def test_a_built_in_model_gives_its_stored_outputs(name, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     clips = [(synthetic_clip(label, 0, 0).astype("float32").repeat(2), 16_000) for label in ("angry", "happy", "sad")]
-    model = mejaj.load(name, device="cpu")
+    try:
+        model = mejaj.load(name, device="cpu")
+    except FeaturizerError as error:
+        assert "Could not get" in str(error)
+        pytest.skip("its checkpoints are not downloaded")
     assert model.listening.sound == "speech" and "no speech" in next(model.stream(clips)).error
     model.listening = MUSIC
     # Processors differ in how they round to int8, and some have none.

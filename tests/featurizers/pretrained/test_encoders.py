@@ -42,9 +42,13 @@ def test_w2v_bert_and_its_filterbank_equal_transformers_in_a_padded_batch(tiny_w
     with torch.no_grad():
         expected = AutoModel.from_pretrained(tiny_w2v_bert)(**inputs, output_hidden_states=True).hidden_states
     waveforms, lengths = batch([clip, speech(1.3)])
-    features, frames = W2vBertEncoder(checkpoint=tiny_w2v_bert, layers=[1, 3], **RAW)(waveforms.requires_grad_(), lengths)
+    features, frames = W2vBertEncoder(checkpoint=tiny_w2v_bert, layers=[1, 3], **RAW)(
+        waveforms.requires_grad_(), lengths
+    )
     assert frames[0] == inputs.attention_mask.sum()
-    assert_close(features[0].T[: frames[0]], torch.cat([expected[1], expected[3]], -1)[0, : frames[0]], atol=1e-3, rtol=0)
+    assert_close(
+        features[0].T[: frames[0]], torch.cat([expected[1], expected[3]], -1)[0, : frames[0]], atol=1e-3, rtol=0
+    )
 
 
 def test_w2v_berts_floor_keeps_an_empty_band_from_being_blown_up(tiny_w2v_bert):
