@@ -1,6 +1,7 @@
 """The kind of task that label columns pose, and their cells as its targets."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -54,10 +55,15 @@ def task_kind(labels: pd.DataFrame, column: str, name: str, scaled: bool) -> Tas
     return _whole_numbers(values, column, name)
 
 
+def missing_marks(labels: Iterable[object]) -> set[str]:
+    """Those of some labels that stand for no label. Beside `+`, `-` is one."""
+    texts = {value for value in labels if isinstance(value, str)}
+    return {text for text in texts if is_missing(text) and not (text == "-" and "+" in texts)}
+
+
 def _refuse_missing(cells: pd.Series, name: str) -> None:
     refuse_rows(name, cells.isna(), f"{cells.name} is empty. Fill it in, or delete the row.")
-    texts = {value for value in cells.tolist() if isinstance(value, str)}
-    marks = sorted(text for text in texts if is_missing(text) and not (text == "-" and "+" in texts))
+    marks = sorted(missing_marks(cells.tolist()))
     problem = f"no label, since {some([repr(mark) for mark in marks])} stands for a missing value."
     refuse_rows(name, cells.map(str).isin(marks), f"{problem} Fill it in, or delete the row.")
 

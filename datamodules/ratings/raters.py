@@ -15,7 +15,7 @@ from mejaj.core.errors import DataError, some
 from mejaj.core.task import Task, canonical
 from mejaj.datamodules.files.tables.cells import refuse_rows
 from mejaj.datamodules.manifest.names import LISTENERS, PARTICIPANTS, find_column
-from mejaj.datamodules.ratings.votes import is_answer
+from mejaj.datamodules.ratings.votes import answered
 
 VOTES = "(votes)"
 
@@ -68,8 +68,8 @@ def vote_rows(rows: pd.DataFrame, labels: Sequence[str], clips: np.ndarray) -> p
         names, counts = zip(*pairs, strict=True)
         rows, clips = rows.iloc[places].assign(**{labels[0]: names, VOTES: counts}), clips[places]
     else:
-        answered = rows[list(labels)].map(is_answer).any(axis=1).to_numpy()
-        kept = answered | ~np.isin(clips, clips[answered])
+        given = answered(rows[list(labels)]).any(axis=1).to_numpy()
+        kept = given | ~np.isin(clips, clips[given])
         rows, clips = rows[kept].assign(**{VOTES: 1}), clips[kept]
     order = np.argsort(clips, kind="stable")
     rows = rows.iloc[order]

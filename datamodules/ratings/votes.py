@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mejaj.core.errors import DataError
+from mejaj.core.errors import DataError, some
 from mejaj.core.schema import DataOptions
 from mejaj.core.task import canonical
-from mejaj.datamodules.files.tables.cells import cell, is_missing, numbers, refuse_rows
+from mejaj.datamodules.files.tables.cells import cell, numbers, refuse_rows
 from mejaj.datamodules.manifest.annotations import Labelled
 from mejaj.datamodules.manifest.layout import are_emotions_or_traits
 from mejaj.datamodules.manifest.names import ALIASES, LISTENERS
+from mejaj.datamodules.manifest.targets import missing_marks
 
 _ONE_RATER = re.compile(rf"({'|'.join((*LISTENERS, *ALIASES['label'], 'vote', 'rating', 'r'))})([\W_]*\d+|[\W_]+[a-z])")
 _COUNT_OF = re.compile(r"^(n[\W_]*)?(votes?|count|n|p)[\W_]+(for[\W_]+)?|[\W_]+(votes?|count)\W*$", re.IGNORECASE)
@@ -22,18 +23,15 @@ _COUNT_OF = re.compile(r"^(n[\W_]*)?(votes?|count|n|p)[\W_]+(for[\W_]+)?|[\W_]+(
 _ROUNDING = 0.03
 
 
-def is_answer(value: object) -> bool:
-    """Whether a rater gave a label, and did not skip the clip."""
-    return (text := cell(value)) is not None and not (isinstance(text, str) and is_missing(text))
+def answered(cells: pd.DataFrame) -> pd.DataFrame:
+    """Where a rater gave a label, and did not skip the clip."""
+    return cells.notna() & ~cells.map(str).isin(missing_marks(cells.to_numpy().ravel()))
 
 
-def _answers(rows: pd.DataFrame) -> pd.DataFrame:
-    """The cells, with None for what is no answer."""
-    return rows.apply(lambda cells: cells.where(cells.map(str).isin(filter(is_answer, set(cells.map(str)))), None))
-
-
-def _tally(labels: Iterable[object]) -> Counter:
-    return Counter(str(cell(label)) for label in labels if is_answer(label))
+def _tallies(lists: Iterable[Iterable[object]]) -> list[Counter]:
+    texts = [[str(text) for text in map(cell, own) if text is not None] for own in lists]
+    marks = missing_marks(text for own in texts for text in own)
+    return [Counter(text for text in own if text not in marks) for own in texts]
 
 
 def _are_raters(columns: Iterable[str]) -> bool:
@@ -46,10 +44,10 @@ def _class_of(column: str) -> str:
 
 def _counts(table: Labelled, columns: list[str]) -> np.ndarray:
     """The votes `[rows, classes]`. Percentages become fractions, since they do not tell how many raters there were."""
-    cells = _answers(table.rows[columns])
+    cells = table.rows[columns]
     values = cells.apply(numbers)
     for column in columns:
-        wrong = cells[column].notna() & ~(values[column] >= 0)
+        wrong = cells[column].notna() & (cells[column] != "-") & ~(values[column] >= 0)
         refuse_rows(table.name, wrong, f"{column} must be a number of votes, or a share of them. Correct it.")
     counts = values.fillna(0).to_numpy()
     return counts / 100 if np.allclose(counts.sum(1), 100, rtol=_ROUNDING) else counts
@@ -69,12 +67,12 @@ def _class_columns(table: Labelled) -> list[str]:
     if set(found) <= set(counted):
         return [column for column in counted if not re.match(r"total|all|sum|n(um(ber)?)?\b", names[column])]
     totals = _counts(table, found).sum(1)
-    if np.ptp(totals[totals > 0] if totals.any() else totals) <= 2 * _ROUNDING:
+    if not (odd := table.rows.index[(abs(totals - np.median(totals)) > _ROUNDING) & (totals > 0)]).size:
         return found
     raise DataError(
-        f"{table.name} has no label column, but has one for each emotion. Add 'label={','.join(found)}', with "
-        "task=classes if they count raters' votes, task=multilabel if they mark emotions, or task=regression if they "
-        "are scores."
+        f"{table.name} has no label column, but has one for each emotion, with another sum in row {some(list(odd), 3)} "
+        f"than in most. Add 'label={','.join(found)}', with task=classes if they count raters' votes, task=multilabel "
+        "if they mark emotions, or task=regression if they are scores."
     )
 
 
@@ -92,12 +90,12 @@ def _by_class(table: Labelled, columns: list[str]) -> Labelled:
 
 
 def _by_rater(table: Labelled, columns: list[str]) -> Labelled:
-    return _as_votes(table, columns, list(map(_tally, table.rows[columns].to_numpy())))
+    return _as_votes(table, columns, _tallies(table.rows[columns].to_numpy()))
 
 
 def _hold_words(rows: pd.DataFrame) -> bool:
     """Whether most of the cells are neither numbers nor yes and no."""
-    cells = pd.Series(_answers(rows).to_numpy().ravel()).dropna().map(str)
+    cells = pd.Series(rows.to_numpy()[answered(rows).to_numpy()], dtype=object).map(str)
     return bool((numbers(cells).isna() & ~cells.str.fullmatch("(?i)yes|no|true|false")).mean() > 0.5)
 
 
@@ -116,7 +114,7 @@ def voted_rows(table: Labelled, options: DataOptions) -> Labelled:
         # A list of several labels that apply would not name one of them twice.
         lists = [value if isinstance(value, list) else [value] for value in table.rows[columns[0]].tolist()]
         repeats = np.mean([len(own) > 1 and len(set(map(str, own))) < len(own) for own in lists])
-        return _as_votes(table, columns, list(map(_tally, lists))) if repeats > (0 if options.task else 0.5) else table
+        return _as_votes(table, columns, _tallies(lists)) if repeats > (0 if options.task else 0.5) else table
     if not table.chosen:
         return table
     if _hold_words(table.rows[columns]) or (options.task and _are_raters(columns)):

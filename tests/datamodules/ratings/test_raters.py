@@ -82,6 +82,12 @@ def test_every_form_gives_the_same_votes(read):
         )
 
 
+def test_a_minus_beside_a_plus_is_an_answer(read):
+    answers = [["+", "-", "-"], ["+", "+", "?"]]
+    for rows in (by_row(answers), by_column(answers, ["r1", "r2", "r3"])):
+        assert votes_of(read(rows)) == {"0.wav": {"+": 1, "-": 2}, "1.wav": {"+": 2}}
+
+
 def test_percentages_are_shares(read):
     assert votes_of(read(by_class(ANSWERS, scale=33)))["0.wav"] == {"angry": 0.33, "sad": 0.66}
 
@@ -130,6 +136,7 @@ def test_rows_that_are_not_raters_stay(read):
         (by_class([*ANSWERS, ["sad"]]), {}, "task=classes if they count"),
         (by_class([*ANSWERS, []]), {}, "row 6: no rater gave a label"),
         (by_class(ANSWERS, "votes_{}", scale=-1), {}, "row 2, 4: votes_angry must be a number of votes"),
+        ([*by_class(ANSWERS), {"file": "9.wav", "sad": "#REF!", "happy": 3}], {}, "row 6: sad must be a number"),
         (by_row(ANSWERS), {"where": {"label": "sad"}}, "Use classes="),
         (by_row(ANSWERS), {"raters": "judge"}, "no column 'judge'"),
     ],
