@@ -40,15 +40,17 @@ def gathered(own: Item) -> list[Item]:
     return values
 
 
-def own_first(jobs: Sequence[Item]) -> list[Item]:
+def own_first(jobs: Sequence[Item], owners: Sequence[int] = ()) -> list[Item]:
     """All jobs, this rank's share first, for work whose results go to the cache.
 
     By the time that a rank reaches the others' jobs, most are done. Each takes those in an order of its own, so a fast
-    rank helps a slow one, and nodes that do not share a cache still get everything.
+    rank helps a slow one, and nodes that do not share a cache still get everything. `owners` has each job's
+    rank; by default the ranks take turns.
     """
-    others = [job for place, job in enumerate(jobs) if place % world_size() != rank()]
+    own = [owner % world_size() == rank() for owner in owners or range(len(jobs))]
+    others = [job for job, mine in zip(jobs, own, strict=True) if not mine]
     random.Random(rank()).shuffle(others)
-    return [*jobs[rank() :: world_size()], *others]
+    return [*itertools.compress(jobs, own), *others]
 
 
 def in_step(work: Iterable[Item]) -> Iterator[Item]:

@@ -30,6 +30,7 @@ class Store:
 
     def __init__(self, *name: str) -> None:
         self.folder = cache_folder().joinpath(*name)
+        self.written = 0
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:1] / f"{key}.entry"
@@ -51,6 +52,7 @@ class Store:
         content = save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         with new_file(self._path(key)) as partial, partial.open("wb") as file:
             file.writelines([_checksum(key, content), content])
+        self.written += 1
 
     def text(self, key: str, make: Callable[[], str]) -> str:
         """An entry that holds a text, which is made and written if it is absent."""

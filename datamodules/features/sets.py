@@ -2,8 +2,9 @@
 
 import importlib.metadata
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy as shallow_copy
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,19 +17,20 @@ from mejaj.core.components.specs import Component
 from mejaj.core.console import progress
 from mejaj.core.errors import AudioError, DataError, some
 from mejaj.datamodules.batches import by_length, run_padded
-from mejaj.datamodules.distributed import gathered, in_step, own_first
+from mejaj.datamodules.distributed import gathered, in_step, own_first, world_size
 from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.datamodules.features.filling import Filling
 from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.datamodules.files.audio.decoding import decode
 from mejaj.datamodules.files.audio.mixing import as_floats
 from mejaj.datamodules.listening.recordings import default_device
 from mejaj.datamodules.listening.speech import excerpt
 from mejaj.datamodules.manifest.corpus import Corpus
+from mejaj.datamodules.manifest.scanning import Scan
 from mejaj.featurizers.base import RandomTransform, WaveformTransform, shortest_input
 from mejaj.featurizers.ops.devices import batch_seconds, feeders
 from mejaj.featurizers.ops.memory import Memory
 from mejaj.featurizers.ops.resampling import resample
-from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import arithmetic
 from mejaj.featurizers.pretrained.text import Featurizer, only_text
 
@@ -83,7 +85,7 @@ class FeatureSet:
             for copy, chain in enumerate(self.chains)
         ]
         self.seconds = corpus.stretches.seconds
-        self._stored, self._prepared = self.cached or self.stores_inputs, False
+        self._stored, self._prepared, self._foreign = self.cached or self.stores_inputs, False, bool(code)
         self._held = Memory(_BYTES_IN_MEMORY)
 
     def _entry(self, part: int, copy: int) -> str:
@@ -133,26 +135,56 @@ class FeatureSet:
         np.maximum.at(longest, rows, self.seconds)
         return list(by_length(longest[rows], np.sort(parts), 256, min(gathered(batch_seconds(self.device)))))
 
+    def _lacks(self, part: int) -> bool:
+        return any(self._entry(part, copy) not in self.store for copy in self.training_copies)
+
+    def _complete(self, parts: list[int]) -> int:
+        """Compute what the cache lacks of a batch, and give its size."""
+        # Rounding depends on the batch, so one that is half written, by a stopped run or by another process, is
+        # computed whole again. Looking from its end sees it so even while the writing goes on.
+        if missing := list(filter(self._lacks, reversed(parts)))[::-1]:
+            self._extract(parts if missing == parts[-len(missing) :] else missing, self.training_copies)
+        return len(parts)
+
+    def _for_workers(self) -> Callable[[list[int]], int] | None:
+        """`_complete`, without the audio that is held here. A user's own code may depend on this process's state."""
+        if type(self) is not FeatureSet or self._foreign or self.device.type != "cpu":
+            return None
+        if not any(map(self._lacks, self._distinct)):
+            return None
+        light, corpus = shallow_copy(self), shallow_copy(self.corpus)
+        vars(corpus)["scans"] = [Scan(scan.digest, scan.seconds) for scan in corpus.scans]
+        light.corpus = corpus
+        return light._complete
+
+    @cached_property
+    def _distinct(self) -> np.ndarray:
+        return np.array(list({self._entry(part, 0): part for part in range(len(self.seconds))}.values()))
+
+    @cached_property
+    def _filling(self) -> Filling[list[int], int]:
+        # A rank's batches are of the clips that it checked, whose audio it holds.
+        owners = self.corpus.stretches.rows % world_size()
+        shares = (self._distinct[owners[self._distinct] == owner] for owner in range(world_size()))
+        batches = [batch for share in shares for batch in self._in_batches(share)]
+        batches = own_first(batches, [owners[batch[0]] for batch in batches])
+        return Filling(self._complete, batches, self.store, self._for_workers(), feeders(self.device))
+
+    def start(self) -> None:
+        """Let the workers of an enclosing `worker_pool` begin what `prepare` finishes."""
+        if self._stored and not self._prepared:
+            self._filling.start()
+
     def prepare(self) -> None:
         """Compute and store what the cache lacks. Under DDP the ranks share the work through it."""
         if self._prepared or not self._stored:
             return
-        distinct = list({self._entry(part, 0): part for part in range(len(self.seconds))}.values())
-
-        def lacks(part: int) -> bool:
-            return any(self._entry(part, copy) not in self.store for copy in self.training_copies)
-
-        def extract(parts: list[int]) -> int:
-            if missing := list(filter(lacks, parts)):
-                # Rounding depends on the batch, so one that a stopped run left half written is computed whole again.
-                cut_off = missing == parts[-len(missing) :]
-                self._extract(parts if cut_off else missing, self.training_copies)
-            return len(parts)
-
-        batches = own_first(self._in_batches(np.array(distinct)))
-        with progress("Computing features" if self.cached else "Decoding audio", len(distinct)) as advance:
-            for done in in_step(map_on_cores(extract, batches, feeders(self.device))):
-                advance(done)
+        try:
+            with progress("Computing features" if self.cached else "Decoding audio", len(self._distinct)) as advance:
+                for done in in_step(self._filling):
+                    advance(done)
+        finally:
+            vars(self).pop("_filling", None)
         for scan in self.corpus.scans:
             scan.kept.clear()
         self._prepared = True

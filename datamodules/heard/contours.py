@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
-from scipy.signal import correlate
-from scipy.spatial import KDTree
 
 # Levels are in decibels. Times are in steps of 8 ms, of which a contour keeps every other one.
 _SYLLABLE = 25
 _AROUND = np.delete(np.arange(-48, 49, 6), 8)
 _QUIETEST_PEAK, _RANGE = 30.0, 25.0
 _NEAR = 2.0 * len(_AROUND) ** 0.5
-_REGULAR = 0.8
+_REGULAR, _LONGEST_PERIOD = 0.8, 64
 _TRIES = 8
 _SHORTEST = 60
 _LAGS = range(-2, 3)
@@ -21,8 +18,8 @@ _LAGS = range(-2, 3)
 def _is_regular(levels: np.ndarray) -> bool:
     """Whether changes of level foretell those up to a second later, as in a tone that pulses or swells."""
     changes = np.diff(levels.clip(min=levels.max() - _RANGE))
-    lags = np.arange(8, min(len(changes) // 2, 64))
-    products = correlate(changes, changes)[len(changes) - 1 + lags] / (len(changes) - lags)
+    lags = np.arange(8, min(len(changes) // 2, _LONGEST_PERIOD))
+    products = np.correlate(np.pad(changes, (0, _LONGEST_PERIOD)), changes)[lags] / (len(changes) - lags)
     return bool((products >= _REGULAR * np.mean(changes**2)).any())
 
 
@@ -39,6 +36,8 @@ def _levels(contour: bytes) -> np.ndarray:
 
 def _peaks(contours: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """The number and time `[peaks, 2]` of each syllable's loudest moment, and the levels around it."""
+    from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
     places, shapes = [np.zeros((0, 2), int)], [np.zeros((0, len(_AROUND)), np.float32)]
     for number, contour in enumerate(contours):
         if 2 * len(contour) > _SHORTEST:
@@ -74,6 +73,8 @@ def _is_same(one: np.ndarray, other: np.ndarray, shift: int) -> bool:
 
 def find_again(contours: Sequence[bytes], known: Sequence[bytes]) -> np.ndarray:
     """For each contour, the place of a known one with which it shares audio, or -1."""
+    from scipy.spatial import KDTree
+
     found = np.full(len(contours), -1)
     own, shapes = _peaks(contours)
     theirs, known_shapes = _peaks(known if len(own) else ())

@@ -5,7 +5,7 @@ import importlib.metadata
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +15,13 @@ from mejaj.core.console import progress
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.distributed import own_first
 from mejaj.datamodules.features.cache import Store, key_of
+from mejaj.datamodules.features.filling import Filling
 from mejaj.datamodules.features.inputs import spoken_seconds
 from mejaj.datamodules.files.audio.decoding import Clip, decode
 from mejaj.datamodules.files.audio.mixing import as_floats
 from mejaj.datamodules.heard.contours import contour_of
 from mejaj.datamodules.listening.speech import find_speech
 from mejaj.datamodules.listening.vad import Activity, detect_in, detector_digest
-from mejaj.featurizers.ops.threads import map_on_cores
 
 BYTES_KEPT = 256 << 20
 """Of decoded audio, which a corpus holds from its check to its features: over two hours of 16 bits at 16 kHz."""
@@ -69,19 +69,18 @@ def _compact(samples: np.ndarray) -> np.ndarray:
     return whole if np.array_equal(as_floats(whole), samples) else samples.copy()
 
 
-def scan(clips: Sequence[Clip], room: int = 0) -> list[Scan | AudioError]:
-    """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again.
+@dataclass
+class _Scanner:
+    """Scans clips through a store, and keeps up to `room` bytes of what it decodes."""
 
-    Under DDP the ranks share the work through the cache. None waits for another, so one may also call this alone.
-    Up to `room` bytes of what is decoded are kept in the scans.
-    """
-    store = Store("scans", key_of(importlib.metadata.version("mejaj"), detector_digest()))
-    file_digest = cache(_file_digest)
+    store: Store
+    room: int = 0
+    files: dict[str, str] = field(default_factory=dict)
 
-    def measure(clip: Clip) -> Scan:
-        nonlocal room
-        key, kept = key_of(file_digest(clip.path), clip.start, clip.end, clip.channel), []
-        if (entry := store.get(key)) is None:
+    def _measure(self, clip: Clip) -> Scan:
+        file = self.files[clip.path] = self.files.get(clip.path) or _file_digest(clip.path)
+        key, kept = key_of(file, clip.start, clip.end, clip.channel), []
+        if (entry := self.store.get(key)) is None:
             samples, rate = decode(clip)
             digest = np.frombuffer(xxhash.xxh3_128_digest(samples.data, seed=rate), np.uint8)
             found = detect_in(samples, rate)
@@ -91,23 +90,32 @@ def scan(clips: Sequence[Clip], room: int = 0) -> list[Scan | AudioError]:
                 "odds": found.odds,
                 "envelope": found.envelope,
             }
-            store.put(key, **entry)
-            if samples.nbytes <= room:
+            self.store.put(key, **entry)
+            if samples.nbytes <= self.room:
                 kept.append((_compact(samples), rate))
-                room -= kept[0][0].nbytes
+                self.room -= kept[0][0].nbytes
         seconds = float(entry["seconds"][0])
         activity = Activity(entry["odds"], entry["envelope"], seconds)
-        return Scan(entry["digest"].tobytes().hex(), seconds, activity, file_digest(clip.path), kept)
+        return Scan(entry["digest"].tobytes().hex(), seconds, activity, file, kept)
 
-    def attempt(clip: Clip) -> Scan | AudioError:
+    def __call__(self, clip: Clip) -> Scan | AudioError:
         try:
-            return measure(clip)
+            return self._measure(clip)
         except AudioError as error:
             return AudioError(str(error))  # Without the traceback, which holds the decoded samples.
 
+
+def scan(clips: Sequence[Clip], room: int = 0) -> list[Scan | AudioError]:
+    """Each clip's scan, or what is wrong with it. A file whose bytes were seen before is not decoded again.
+
+    Under DDP the ranks share the work through the cache. None waits for another, so one may also call this alone.
+    Up to `room` bytes of what this process decodes are kept in the scans.
+    """
+    store = Store("scans", key_of(importlib.metadata.version("mejaj"), detector_digest()))
     order, results = own_first(range(len(clips))), {}
+    scans = Filling(_Scanner(store, room), [clips[row] for row in order], store, _Scanner(store))
     with progress("Checking audio", len(clips)) as advance:
-        for row, result in zip(order, map_on_cores(attempt, (clips[row] for row in order)), strict=True):
+        for row, result in zip(order, scans, strict=True):
             results[row] = result
             advance()
     return [results[row] for row in range(len(clips))]

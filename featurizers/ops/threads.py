@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -14,6 +15,17 @@ Result = TypeVar("Result")
 def _use_one_core() -> None:
     torch.get_num_threads()  # The first call resets a thread to the global count, so it must come before ours.
     torch.set_num_threads(1)
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """With torch, and so `map_on_cores`, kept to some cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], threads: int = 0) -> Iterator[Result]:

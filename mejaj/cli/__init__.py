@@ -9,9 +9,9 @@ def main() -> None:
     from mejaj.cli.app import app
     from mejaj.core.errors import MejajError
     from mejaj.core.escaping import terminal_text
-    from mejaj.core.process import collect_seldom, write_any_text
+    from mejaj.core.process import manage_memory, write_any_text
 
-    collect_seldom()
+    manage_memory()
     write_any_text()
     try:
         app()

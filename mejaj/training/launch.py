@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from mejaj.core.components.plugins import REGISTERED
 from mejaj.core.components.specs import specs_in
+from mejaj.core.process import importing
 from mejaj.core.schema import Recipe
+from mejaj.core.workers import worker_pool
 from mejaj.training.run import Run
 from mejaj.training.runtime.setup import Setup
 
@@ -27,7 +29,8 @@ def _registered_for(recipe: Recipe, data: Sequence[Data]) -> dict[tuple[str, str
 
 def _in_spawned_rank(registered: dict[tuple[str, str], Any], *arguments: Any) -> Path:
     """Only the folder goes back, from which the model is loaded if it is wanted."""
-    from mejaj.training.runner import run_on_rank
+    with importing():
+        from mejaj.training.runner import run_on_rank
 
     for (kind, name), entry in registered.items():
         REGISTERED[kind][name] = entry
@@ -46,6 +49,9 @@ def run_recipe(
     if (devices := setup.devices).spawns:
         job = partial(_in_spawned_rank, _registered_for(recipe, data), recipe, name, data, out, setup)
         return Run.finished(devices.run(job))
-    from mejaj.training.runner import run_on_rank
+    with worker_pool() as pool:
+        pool.warm_up("mejaj.datamodules.features.sets")
+        with importing():
+            from mejaj.training.runner import run_on_rank
 
-    return devices.run(partial(run_on_rank, recipe, name, data, out, setup, source_model))
+        return devices.run(partial(run_on_rank, recipe, name, data, out, setup, source_model))

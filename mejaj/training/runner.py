@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from mejaj.core.components.digests import code_digests
@@ -11,8 +12,10 @@ from mejaj.core.components.specs import specs_in
 from mejaj.core.console import progress, say
 from mejaj.core.errors import DataError, some
 from mejaj.core.files import json_text
+from mejaj.core.process import importing
 from mejaj.core.recipes import dump_recipe
 from mejaj.core.schema import Recipe
+from mejaj.core.workers import worker_pool
 from mejaj.datamodules.distributed import from_first, gathered, rank, world_size
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet
@@ -55,13 +58,18 @@ def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folde
 def _train(
     plan: Plan, features: dict[str, FeatureSet], source_model: SourceModel | None, workspace: Workspace, setup: Setup
 ) -> Run:
-    # Lightning takes seconds to import, which no error should wait for.
-    from mejaj.training.runtime.loggers import tracker_for
+    # Lightning takes seconds to import, which no error should wait for, and in which workers can compute features.
+    for source in islice(features.values(), 1):
+        source.start()
+    with importing():
+        from mejaj.training.runtime.loggers import tracker_for
 
     recipe, callbacks = plan.recipe, Callbacks(setup.callbacks, workspace.out)
     with deterministic(default_device()), tracker_for(recipe, workspace, setup.loggers) as tracker:
-        for source in features.values():
-            source.prepare()
+        with worker_pool() as pool:
+            for source in features.values():
+                source.prepare()
+            pool.stop()
         epochs = len(plan.stages()) * sum(member.epochs for member in recipe.learners().values())
         with progress("Training (epochs)", epochs) as advance:
             context = RunContext(workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model)

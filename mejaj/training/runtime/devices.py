@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from mejaj.core.errors import MejajError
+from mejaj.core.process import importing
 from mejaj.training.runtime.spawning import spawn
 
 Result = TypeVar("Result")
@@ -136,11 +137,13 @@ class Devices:
         return spawn(partial(self._on_rank, job), self.count)
 
     def _on_rank(self, job: Callable[[], Result]) -> Result:
-        self.check()
+        with importing():
+            self.check()
         if self.count * self.nodes == 1:
             return job()
-        from lightning import Fabric
-        from lightning.fabric.strategies import DDPStrategy
+        with importing():
+            from lightning import Fabric
+            from lightning.fabric.strategies import DDPStrategy
 
         with quiet_lightning():
             return Fabric(**self.options(DDPStrategy)).launch(lambda _: job())

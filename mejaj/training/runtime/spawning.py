@@ -26,10 +26,9 @@ def _environment(count: int) -> dict[str, str]:
     """What the ranks' environments need, unless the user has set it."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return {
         "MASTER_PORT": str(port),
-        "OMP_NUM_THREADS": str(max(cores // count, 1)),
+        "OMP_NUM_THREADS": str(max(process.cores() // count, 1)),
         "TORCH_CPP_LOG_LEVEL": "ERROR",  # DDP remarks on every network that uses all its layers.
     }
 
