@@ -1,6 +1,7 @@
 """From inputs of any length to the pieces that a model scores."""
 
 import itertools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,7 +19,8 @@ from mejaj.datamodules.files.walking import is_audio_name
 from mejaj.datamodules.listening.pieces import Piece
 from mejaj.datamodules.listening.recordings import Input, Source, expand, input_channels, input_pieces, too_short
 from mejaj.datamodules.listening.speakers import Diarization
-from mejaj.datamodules.listening.speech import SHORTEST_SPEECH, Span, as_spans, equal_parts, has_only_a_scrap, stretches
+from mejaj.datamodules.listening.speech import Span, as_spans, equal_parts, stretches
+from mejaj.datamodules.listening.utterances import SHORTEST_SPEECH, has_only_a_scrap
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, Activity, detect
 from mejaj.featurizers.base import any_music, shortest_input
 from mejaj.featurizers.ops.threads import map_on_cores
@@ -28,19 +30,21 @@ Blocks = Iterable[tuple[np.ndarray, int]]
 
 _SHORTEST = 0.01
 # A longer recording is not kept while its speech is found, but read a second time.
-_BLOCKS_HELD = 3
+_BLOCKS_HELD = 96 // SECONDS_AT_ONCE
 
 
 class _Reader:
     """A recording's blocks, which can be gone through twice. It notes their length and whether any has a signal."""
 
-    def __init__(self, read: Callable[[], Blocks]) -> None:
-        self.read, self.seconds, self.silent = read, 0.0, True
+    def __init__(self, read: Callable[[], Blocks], name: str, longest: float) -> None:
+        self.read, self.name, self.longest, self.seconds, self.silent = read, name, longest, 0.0, True
         self._held: list[tuple[np.ndarray, int]] | None = []
 
     def first(self) -> Blocks:
         for samples, rate in self.read():
             self.seconds += len(samples) / rate
+            if self.seconds > self.longest:
+                raise AudioError(f"{self.name} is past the limit of {self.longest:,.0f} s. Cut it into parts.")
             self.silent = self.silent and is_silent(samples)
             room = self._held is not None and len(self._held) < _BLOCKS_HELD
             self._held = [*(self._held or ()), (samples, rate)] if room else None
@@ -70,7 +74,8 @@ def _text_of(name: str, source: Source) -> str | None:
     return source if isinstance(source, str) and not (is_audio_name(name) or os.path.exists(name)) else None  # noqa: PTH110
 
 
-def _no_speech(name: str, activity: Activity) -> AudioError:
+def no_speech(name: str, activity: Activity) -> AudioError:
+    """The error for a recording in which a model of speech finds nothing to score."""
     if has_only_a_scrap(activity):
         return AudioError(f"{name} has too little speech to score. The minimum is {SHORTEST_SPEECH} s.")
     return AudioError(f"{name} has no speech, and this model learned from speech.")
@@ -85,6 +90,7 @@ class Listener:
         window: The longest piece, in place of the model's own.
         channels: Hear each channel on its own.
         speakers: An RTTM file, to hear each speaker on their own.
+        longest: A recording of more seconds gets an error.
     """
 
     def __init__(
@@ -95,6 +101,7 @@ class Listener:
         window: float | None = None,
         channels: bool = False,
         speakers: str | os.PathLike[str] | None = None,
+        longest: float = math.inf,
     ) -> None:
         if window is not None and not 1 <= window <= LONGEST_CLIP:
             raise MejajError(f"The window must be from 1 to {LONGEST_CLIP} seconds, not {window:g}.")
@@ -103,6 +110,7 @@ class Listener:
         self.music = listening.sound == "music" or any_music(featurizers)
         if speakers is not None and (channels or self.music):
             raise MejajError("Speakers are scored in the mix of the channels, and not by a model of music.")
+        self.longest = longest
         self.channels, self.diarization = channels, None if speakers is None else Diarization(speakers)
 
     def pieces(self, inputs: Input | Iterable[Input]) -> Iterator[Piece]:
@@ -151,7 +159,7 @@ class Listener:
 
     def _lanes(self, name: str, source: Source, channel: int | None) -> Iterator[Piece]:
         """The pieces of the mix or of one channel, and an error for it or for each speaker that has none."""
-        reader = _Reader(partial(input_pieces, name, source, channel, SECONDS_AT_ONCE))
+        reader = _Reader(partial(input_pieces, name, source, channel, SECONDS_AT_ONCE), name, self.longest)
         blank, title = Piece(name, channel=channel), name if channel is None else f"{name}: channel {channel}"
         activity = None if self.music else detect(reader.first())
         if self.music:
@@ -177,4 +185,4 @@ class Listener:
             if who:
                 yield replace(blank, speaker=who, error=f"{name}: {who} has no speech apart from other speakers'.")
             else:
-                yield replace(blank, error=str(_no_speech(title, activity) if activity else no_signal(title)))
+                yield replace(blank, error=str(no_speech(title, activity) if activity else no_signal(title)))

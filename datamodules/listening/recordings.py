@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.files.audio.decoding import LONGEST_CLIP, Clip, channel_count, check_samples, pieces
-from mejaj.datamodules.files.audio.mixing import as_floats, in_blocks, to_mono
+from mejaj.datamodules.files.audio.mixing import as_floats, in_blocks, mixed, to_mono
 from mejaj.datamodules.files.limits import check_rate
 from mejaj.datamodules.files.walking import audio_files
 
@@ -24,6 +24,9 @@ Input = str | os.PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | tuple[S
 
 Source = str | os.PathLike[str] | bytes | tuple[Any, int]
 """What `expand` makes of an input: a path, a file's bytes, or samples and their rate."""
+
+Chunk = Samples | bytes
+"""A part of a live stream: samples, or 16-bit little-endian mono ones as bytes."""
 
 _MOST_CHANNELS = 64
 
@@ -94,11 +97,15 @@ def _clip(name: str, source: str | os.PathLike[str] | bytes) -> Clip:
     return Clip(name)
 
 
-def _channels(name: str, given: Any) -> np.ndarray:
-    """Samples in memory as `[channels, samples]`. Of two axes, the shorter one holds the channels."""
+def _array(given: Any) -> np.ndarray:
     if isinstance(given, Tensor):
         given = (given.float() if given.is_floating_point() else given).detach().cpu().numpy()
-    samples = np.atleast_2d(np.squeeze(given))
+    return np.asarray(given)
+
+
+def _channels(name: str, given: Any) -> np.ndarray:
+    """Samples in memory as `[channels, samples]`. Of two axes, the shorter one holds the channels."""
+    samples = np.atleast_2d(np.squeeze(_array(given)))
     if samples.ndim != 2 or samples.dtype.kind not in "fiu" or min(samples.shape) > _MOST_CHANNELS:
         raise AudioError(
             f"{name} must be one recording's numbers, with at most {_MOST_CHANNELS} channels, "
@@ -130,6 +137,34 @@ def input_pieces(
     for piece in in_blocks(to_mono(parts), seconds * rate):
         check_samples(piece, rate, name)
         yield piece, rate
+
+
+def _chunk_channels(name: str, chunks: Iterable[Chunk]) -> Iterator[np.ndarray]:
+    """Each chunk as float32 `[channels, samples]`. The first says how many channels there are, and on which axis."""
+    odd_byte, layout = b"", None
+    for chunk in chunks:
+        if isinstance(chunk, bytes | bytearray | memoryview):
+            data = odd_byte + bytes(chunk)
+            chunk, odd_byte = np.frombuffer(data, "<i2", len(data) // 2), data[len(data) // 2 * 2 :]
+        if not (samples := _array(chunk)).ndim:
+            raise AudioError(f"{name} has a chunk of type {type(chunk).__name__}. Give arrays of samples, or bytes.")
+        if not samples.size:
+            continue
+        rows = _channels(name, samples)
+        count, last = layout = layout or (len(rows), samples.shape[-1] == len(rows))
+        if count > 1 and samples.ndim == 2:
+            rows = samples.T if last else samples
+        if len(rows) != count:
+            raise AudioError(f"{name} began with {count} channel(s), and now has a chunk of {list(samples.shape)}.")
+        # NumPy makes 64-bit integers of any list.
+        yield rows.astype(np.float32) / 2**15 if rows.dtype == np.int64 else as_floats(rows)
+
+
+def mono_chunks(name: str, chunks: Iterable[Chunk], rate: int) -> Iterator[np.ndarray]:
+    """A stream's mix as float32 samples, each chunk as soon as it comes. They are copies, since buffers get reused."""
+    for samples in mixed(_chunk_channels(name, chunks)):
+        check_samples(samples, rate, name)
+        yield samples.copy()
 
 
 def too_short(name: str, shortest: float) -> AudioError:

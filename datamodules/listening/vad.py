@@ -208,6 +208,20 @@ class Hearing(NamedTuple):
     settled: np.integer = np.int64(0)
 
 
+@contextmanager
+def _plain_cpu() -> Iterator[None]:
+    """In float32 on the CPU, whatever the caller's autocast and default device. Setting a device slows each call."""
+    device = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
+    with device, torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
+
+
+def resampling_reach(rate: int) -> float:
+    """Seconds after a frame that must be there for it to have its final samples."""
+    return 0.002 + 20 / min(rate, RATE)
+
+
+@_plain_cpu()
 def detect_block(samples: np.ndarray, rate: int, before: Hearing) -> tuple[np.ndarray, np.ndarray, Hearing]:
     """A block's odds and envelope. An exported model records this, so it keeps to the rules of `flow`."""
     count = -(-samples.size * RATE // (rate * HOP))
@@ -229,20 +243,12 @@ def detect_block(samples: np.ndarray, rate: int, before: Hearing) -> tuple[np.nd
     odds = _odds(np.concatenate([before.earlier * gains[0], scaled.reshape(-1)]), own * gains, horizons)
     peak = lasting[-count:].max()
     peaks, loudest = np.concatenate([before.peaks[1:], peak[None]]), np.maximum(before.loudest, peak)
-    earlier, settled = waveform[-CONTEXT - _RUN_UP * HOP :], ends.max(initial=-1) + 1
+    earlier = waveform[-CONTEXT - _RUN_UP * HOP :]
+    settled = ends[(ends + 1) * FRAME + resampling_reach(rate) <= samples.size / rate].max(initial=-1) + 1
     after = Hearing(earlier, levels[count:], peaks, loudest, samples.mean()[None], settled)
     return odds.astype(np.float16), envelope, after
 
 
-@contextmanager
-def _plain_cpu() -> Iterator[None]:
-    """In float32 on the CPU, whatever the caller's autocast and default device. Setting a device slows each call."""
-    device = nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
-    with device, torch.no_grad(), torch.autocast("cpu", enabled=False):
-        yield
-
-
-@_plain_cpu()
 def detect(blocks: Iterable[tuple[np.ndarray, int]]) -> Activity:
     """Find the speech in mono samples, which come with their rate, `SECONDS_AT_ONCE` at a time."""
     odds, envelope = [np.zeros(0, np.float16)], [np.zeros(0, np.float32)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -25,6 +26,8 @@ LONGEST_CLIP = 600
 SILENCE = 4 / 32768
 _MOST_TRACKS = 64
 _PLAYLISTS = ("concat", "dash", "hls", "imf")
+# For a pipe: read little ahead, and past the length in a WAV header, which its writer could not know.
+_PROMPTLY = {"formatprobesize": "32768", "analyzeduration": "1", "max_size": "1024", "ignore_length": "1"}
 
 
 @dataclass(frozen=True)
@@ -72,32 +75,45 @@ def _too_long(clip: Clip) -> AudioError:
 
 
 @contextmanager
-def _opened(clip: Clip) -> Iterator[InputContainer]:
-    """A file that holds audio. Whatever FFmpeg finds wrong with it becomes an `AudioError`."""
+def _naming_faults(name: object) -> Iterator[None]:
+    """Whatever FFmpeg finds wrong with a file becomes an `AudioError`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise AudioError(f"{name} does not exist. Check the path.") from None
+    except (av.FFmpegError, OSError) as error:
+        raise AudioError(
+            f"{name} cannot be decoded ({error.strerror}). It is damaged, cut short or not audio: replace or remove it."
+        ) from None
+
+
+@contextmanager
+def _container(source: Any, name: object, options: dict[str, str]) -> Iterator[InputContainer]:
+    """A path or a file object that holds audio."""
     # The whitelist keeps a playlist that is named like audio from reaching the network, and one that was handed over
     # as bytes from reaching the disk. Left to itself, FFmpeg searches a WAV file's samples for a hidden codec, which
     # takes ten times as long as decoding a short clip. `max_size` is the bytes in a WAV file's packet, each of which
     # costs a turn of a Python loop.
-    protocols = "file" if clip.content is None else "none"
-    options = {"protocol_whitelist": protocols, "max_probe_packets": "1", "max_size": str(4 * BLOCK)}
-    try:
+    protocols = "file" if isinstance(source, str) else "none"
+    options = {"protocol_whitelist": protocols, "max_probe_packets": "1", "max_size": str(4 * BLOCK)} | options
+    with av.open(source, "r", options=options, metadata_errors="ignore") as container:
+        if container.format.name in _PLAYLISTS:  # Uploaded to the page, one could play any file on the computer.
+            raise AudioError(f"{name} is a playlist, which only names other files. Give those files.")
+        if not (tracks := _tracks(container)):
+            raise AudioError(f"{name} holds no audio that can be decoded. Convert it to WAV or FLAC.")
+        if len(tracks) > _MOST_TRACKS:
+            raise AudioError(f"{name} is past the limit of {_MOST_TRACKS} audio tracks. Export those you need.")
+        yield container
+
+
+@contextmanager
+def _opened(clip: Clip) -> Iterator[InputContainer]:
+    with _naming_faults(clip):
         with Path(clip.path).open("rb") if clip.content is None else io.BytesIO(clip.content) as file:
-            options |= check_container(file, clip.path)
+            options = check_container(file, clip.path)
         source = os.fspath(Path(clip.path).absolute()) if clip.content is None else io.BytesIO(clip.content)
-        with av.open(source, "r", options=options, metadata_errors="ignore") as container:
-            if container.format.name in _PLAYLISTS:  # Uploaded to the page, one could play any file on the computer.
-                raise AudioError(f"{clip} is a playlist, which only names other files. Give those files.")
-            if not (tracks := _tracks(container)):
-                raise AudioError(f"{clip} holds no audio that can be decoded. Convert it to WAV or FLAC.")
-            if len(tracks) > _MOST_TRACKS:
-                raise AudioError(f"{clip} is past the limit of {_MOST_TRACKS} audio tracks. Export those you need.")
+        with _container(source, clip, options) as container:
             yield container
-    except FileNotFoundError:
-        raise AudioError(f"{clip} does not exist. Check the path.") from None
-    except (av.FFmpegError, OSError) as error:
-        raise AudioError(
-            f"{clip} cannot be decoded ({error.strerror}). It is damaged, cut short or not audio: replace or remove it."
-        ) from None
 
 
 def _tracks(container: InputContainer) -> list[av.AudioStream]:
@@ -148,6 +164,16 @@ def pieces(clip: Clip, seconds: int | None = None, longest: float = math.inf) ->
             yield np.ascontiguousarray(samples), rate
         if (start and not count) or (clip.end or 0.0) - 0.25 > start + count / rate:
             raise AudioError(f"{clip} goes past the end of the file. Give start and end in seconds.")
+
+
+def piped(source: Any, name: str) -> Iterator[tuple[np.ndarray, int]]:
+    """The samples `[channels, N]` and their rate, each as soon as an object's `read` has given its bytes."""
+    with _naming_faults(name), _container(source, name, _PROMPTLY) as container:
+        track, *others = _tracks(container)
+        if others:
+            raise AudioError(f"{name} has several audio tracks. Send one, or give the file's path.")
+        check_rate(rate := track.sample_rate, name)
+        yield from ((samples, rate) for samples in read_track(container, track.index, rate, 0, None, name, False))
 
 
 def decode(clip: Clip) -> tuple[np.ndarray, int]:

@@ -46,10 +46,10 @@ def side_by_side(streams: Sequence[Iterable[np.ndarray]]) -> Iterator[np.ndarray
         yield block
 
 
-def to_mono(parts: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """The mean of the channels. One that was wired with the opposite sign is turned over, since it would cancel."""
+def mixed(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The mean of each block's channels. One that was wired with the opposite sign is turned over, or would cancel."""
     products: np.ndarray | float = 0.0
-    for block in in_blocks(parts, BLOCK):
+    for block in blocks:
         if len(block) == 1:
             yield block[0]
             continue
@@ -64,3 +64,8 @@ def to_mono(parts: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
             for channel, turn in zip(block, inverted, strict=True):
                 (np.subtract if turn else np.add)(total, channel, out=total)
         yield total / len(block)
+
+
+def to_mono(parts: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """`mixed` in blocks of one size, so that the result does not depend on the sizes of the parts."""
+    return mixed(in_blocks(parts, BLOCK))

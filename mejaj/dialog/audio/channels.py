@@ -9,7 +9,7 @@ import xxhash
 
 from mejaj.core.errors import AudioError
 from mejaj.datamodules.files.audio.decoding import Clip, pieces
-from mejaj.datamodules.listening.speech import may_be_speech
+from mejaj.datamodules.listening.utterances import may_be_speech
 from mejaj.datamodules.listening.vad import SECONDS_AT_ONCE, detect
 from mejaj.featurizers.ops.resampling import resample
 
