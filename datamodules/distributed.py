@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, Self, TypeVar
 
 from torch import Tensor, distributed
@@ -38,6 +39,27 @@ def gathered(own: Item) -> list[Item]:
     if len(values) > 1:
         distributed.all_gather_object(values, own)
     return values
+
+
+@cache
+def _patient_group(world: object) -> Any:
+    """The ranks of a world, for meetings that no amount of uneven work must time out."""
+    return distributed.new_group(timeout=timedelta(days=20))
+
+
+def each_alone(jobs: Sequence[Callable[[], Item]]) -> list[Item]:
+    """The results of at most one job for each rank. While it does its own, a rank sees no others."""
+    if world_size() == 1:
+        return [job() for job in jobs]
+    world, own = distributed.group.WORLD, jobs[rank() : rank() + 1]
+    group, results = _patient_group(world), [list[Item]()] * world_size()
+    distributed.group.WORLD = None  # Lightning and torchmetrics would otherwise wait for the others at every epoch.
+    try:
+        done = [job() for job in own]
+    finally:
+        distributed.group.WORLD = world
+    distributed.all_gather_object(results, done, group)
+    return list(itertools.chain(*results))
 
 
 def own_first(jobs: Sequence[Item], owners: Sequence[int] = ()) -> list[Item]:

@@ -68,6 +68,19 @@ def test_a_newcomers_commands_run_as_they_are_typed(page, cli, spoken, tmp_path)
         assert status == 0, (words, messages)
 
 
+def test_the_cross_corpus_guide_runs_as_it_is_written(cli):
+    page = "docs/training/cross-corpus.md"
+    exec("\n".join(blocks(page, "python")), {})
+    Path("study.yaml").write_text(blocks(page, "yaml")[0])
+    outputs = ""
+    for words in commands(ROOT / page):
+        status, output, messages = cli(*words)
+        assert status == 0, (words, messages)
+        outputs += output
+    for told in ("Classes: 5", "corpus left out", "language left out", "final chose", "Before and after fine-tuning"):
+        assert told in outputs
+
+
 def test_every_command_in_the_docs_has_real_options_and_keys():
     known = typer.main.get_command(app).commands
     for name, *words in (words for page in PAGES for words in commands(page)):

@@ -62,7 +62,7 @@ def _sample(blocks: Iterable[Rows]) -> tuple[Rows, bool]:
     return Rows(features[:count], *map(torch.cat, zip(*rest, strict=True))), complete
 
 
-def _kernel(features: Tensor, ranks: Ranks = ALONE) -> Tensor:
+def kernel_of(features: Tensor, ranks: Ranks = ALONE) -> Tensor:
     """Inner products per feature, plus 1 for the bias. Only the tiles on and above the diagonal are multiplied."""
     kernel = features.new_zeros(len(features), len(features))
     sides = [slice(start, start + _TILE) for start in range(0, len(features), _TILE)]
@@ -93,6 +93,21 @@ def held_out(factor: Tensor, rows: Rows) -> Tensor:
         own = (rows.units == unit).nonzero()[:, 0]
         residuals[own] = torch.linalg.solve(inverse[own[:, None], own], duals[own])
     return rows.targets - residuals
+
+
+def cross_fitted(
+    kernel: Tensor, rows: Rows, folds: Sequence[Sequence[Tensor]], penalties: Sequence[float]
+) -> tuple[Tensor, Tensor]:
+    """The test places of some `(train, test)` folds, and their outputs under the penalty that suits them best."""
+    outputs: list[list[Tensor]] = [[] for _ in penalties]
+    for train, test in folds:
+        own, columns = replace(rows, weights=rows.weights[train]), kernel.index_select(1, train.to(kernel.device))
+        square, cross = columns[train], columns[test]
+        for found, penalty in zip(outputs, penalties, strict=True):
+            found.append(cross @ torch.cholesky_solve(rows.targets[train], _factor(square, own, penalty)))
+    tested = torch.cat([test for _, test in folds])
+    errors = ((joined := torch.stack(list(map(torch.cat, outputs)))) - rows.targets[tested]).square().sum(-1)
+    return tested, joined[(errors @ rows.weights[tested]).argmin()]
 
 
 def calibrate(outputs: Tensor, loss: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
@@ -198,7 +213,7 @@ def fit_ridge(
     The `ranks` divide the kernel, the penalties and the passes over the clips, and each gets the result.
     """
     sample, complete = _sample(blocks(ALONE))
-    kernel = _kernel(sample.features, ranks)
+    kernel = kernel_of(sample.features, ranks)
     start = sample.features.new_zeros(sample.features.shape[1] + 1, sample.targets.shape[1])
     start = start if prior is None else _scaled_prior(prior, sample)
     rest = _less(sample, _TRUST * start)

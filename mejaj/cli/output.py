@@ -61,6 +61,7 @@ def _print_scores(metrics: dict[str, Any]) -> None:
 
 def print_run(run: "Run") -> None:
     """The headline scores, if there are any, each beside its interval and its baseline. Only the first rank prints."""
+    from mejaj.core.search import in_words
     from mejaj.training.runtime.devices import Devices
 
     if Devices.find(None).rank:
@@ -69,6 +70,10 @@ def print_run(run: "Run") -> None:
     print(f"Protocol: {metrics['protocol']}" + (f"; {metrics['clips']} clips" if metrics["scores"] else ""))
     if metrics["scores"]:
         _print_scores(metrics)
+    if "search" in metrics:
+        print_table(
+            [[f"{stage} chose", in_words(own["settings"])] for stage, own in metrics["search"]["chosen"].items()]
+        )
     if run.path:
         print(f"Report: {run.path / 'report.html'}")
 

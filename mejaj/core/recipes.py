@@ -72,21 +72,21 @@ def _parse(text: str, where: object, verbatim: bool = False) -> Any:
         raise RecipeError(f"{where} is not valid YAML: {error}") from None
 
 
-def _set(settings: dict[str, Any], key: str, value: Any) -> None:
-    *parents, last = key.split(".")
-    for parent in parents:
-        if isinstance(settings.get(parent), str):
-            settings[parent] = {"name": settings[parent]}
-        if settings.get(parent) is None:
-            settings[parent] = {}
-        if not isinstance(settings := settings[parent], dict):
+def _set(settings: Any, key: str, value: Any) -> None:
+    """A number in a key is a place in a list, from 0."""
+    *parents, last = parts = key.split(".")
+    for parent, child in zip(parents, parts[1:], strict=True):
+        place: Any = int(parent) if isinstance(settings, list) else parent
+        own = settings[place] if isinstance(settings, list) else settings.get(place)
+        settings[place] = settings = {"name": own} if isinstance(own, str) else {} if own is None else own
+        if not (isinstance(settings, dict) or (isinstance(settings, list) and child in map(str, range(len(settings))))):
             raise RecipeError(f"'{key}' cannot be set, because '{parent}' has no keys. Give '{parent}' as a whole.")
-    settings[last] = value
+    settings[int(last) if isinstance(settings, list) else last] = value
 
 
 def _changes_keys(key: str, value: Any, current: Any) -> bool:
     """Whether a mapping changes some keys of what is there, and is no replacement for it."""
-    if not isinstance(value, Mapping) or not isinstance(current, dict | str) or _holds_names(key):
+    if not isinstance(value, Mapping) or not isinstance(current, dict | str) or _holds_names(key) or key == "search":
         return False
     if not value or {"name", "model"} & value.keys():  # Another model must not get the last one's address or key.
         return False
@@ -111,7 +111,9 @@ def _dotted(settings: Any, overrides: Mapping[str, Any], prefix: str = "") -> It
 
 
 def _copied(value: Any) -> Any:
-    """Mappings are copied, since later keys write into them. A component in them is not."""
+    """Mappings and lists are copied, since later keys write into them. A component in them is not."""
+    if isinstance(value, list):
+        return list(map(_copied, value))
     return {key: _copied(item) for key, item in value.items()} if isinstance(value, Mapping) else value
 
 
@@ -154,10 +156,16 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | N
     return checked(Recipe, override(read_recipe(path), overrides or {}))
 
 
-def dump_recipe(recipe: Recipe) -> str:
-    """YAML with every default filled in. Members keep only their own keys, so that they still inherit the rest."""
+def recipe_settings(recipe: Recipe) -> dict[str, Any]:
+    """Its keys with every default filled in. Members keep only their own, so that they still inherit the rest."""
     settings = recipe.model_dump(mode="json")
     for name, member in recipe.members.items():
         settings["members"][name] = member.model_dump(mode="json", include=member.model_fields_set)
+    return settings
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    """`recipe_settings` as YAML."""
+    settings = recipe_settings(recipe)
     first = {key: settings[key] for key in ("description", "data", *DataOptions.model_fields)}
     return yaml.safe_dump(first | settings, sort_keys=False, allow_unicode=True)

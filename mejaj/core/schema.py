@@ -20,6 +20,7 @@ from mejaj.core.components.registry import Kind, class_attribute
 from mejaj.core.components.specs import FeaturizerSpec, NetworkSpec, Strict, TransformSpec
 from mejaj.core.files import absolute
 from mejaj.core.listening import Listening, ListeningOptions
+from mejaj.core.search import MOST_TRIALS, Dimensions
 from mejaj.core.subsets import Conditions, Names, Renames, listed_names
 from mejaj.core.task import Task, TaskKind
 
@@ -146,6 +147,9 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
     vote: Literal["equal", "fitted"] | dict[str, NonNegativeFloat] = "equal"
     validation: Share = 0.15
     refit: bool = True
+    search: Dimensions | None = None
+    trials: Annotated[PositiveInt, Field(le=MOST_TRIALS)] = 30
+    inner_folds: Annotated[int, Field(ge=2)] = 3
     source: str | None = None
     depth: Literal["head", "lora", "full"] = "head"
     logger: Literal["csv", "tensorboard", "wandb"] = "csv"

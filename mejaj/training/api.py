@@ -15,6 +15,7 @@ from mejaj.core.recipes import checked, find_recipe, load_recipe, override
 from mejaj.core.schema import CorpusOptions, EvaluationOptions
 from mejaj.training.launch import run_recipe
 from mejaj.training.runtime.setup import Setup
+from mejaj.training.search.space import pinned
 from mejaj.training.workspace import refuse_foreign
 
 if TYPE_CHECKING:
@@ -121,9 +122,8 @@ def finetune(
 
     with silence(setup.devices.rank > 0):
         source_model = SourceModel(address_of(model))
-        return run_recipe(
-            source_model.recipe(_with_logger(overrides, logger)), "finetune", sources, folder, setup, source_model
-        )
+        settings = pinned(source_model.recipe(_with_logger(overrides, logger)), overrides)
+        return run_recipe(settings, "finetune", sources, folder, setup, source_model)
 
 
 def evaluate(

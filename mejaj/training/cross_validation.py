@@ -13,6 +13,7 @@ import torch
 from mejaj.core.task import Task
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.evaluation.scores.results import Results, measure
+from mejaj.evaluation.scores.search import failure_notes
 from mejaj.training.adaptation import adaptation, adapted_rows
 from mejaj.training.runtime.context import RunContext
 from mejaj.training.scoring import collect, score_items, score_rows, with_confounding
@@ -54,7 +55,7 @@ def _score(model: Predictor, sets: Sequence[FeatureSet], rows: np.ndarray, task:
     return {"scores": scores, "items": score_items(model, sets, rows), **adapted}
 
 
-def _fit_stages(
+def fit_stages(
     plan: Plan, features: dict[str, FeatureSet], context: RunContext
 ) -> tuple[Predictor | None, list[dict[str, Any]]]:
     """The model to save, and each fold's held-out scores and learning curves."""
@@ -66,8 +67,9 @@ def _fit_stages(
     for stage, fold in stages.items():
         scored = context.workspace.load(stage)
         if scored is None or stage == saved:
-            own = _with_own_classes(plan.fold_features(features, stage, context), fold.train)
-            model, curves = fit(recipe, own, fold, plan.split.units, context, stage)
+            chosen, own = context.search.chosen(stage, stage == saved) if context.search else (plan, features)
+            own = _with_own_classes(chosen.fold_features(own, stage, context), fold.train)
+            model, curves = fit(chosen.recipe, own, fold, plan.split.units, context, stage)
             if scored is None and len(fold.test):
                 scored = _score(model, list(own.values()), fold.test, plan.corpus.task, recipe.adapt) | {
                     "curves": curves
@@ -92,18 +94,22 @@ def _unscored(plan: Plan, notes: list[str]) -> dict[str, Any]:
 def cross_validate(plan: Plan, features: dict[str, FeatureSet], context: RunContext) -> Outcome:
     """Do each stage that the workspace does not hold yet, and measure the held-out predictions."""
     recipe, corpus = plan.recipe, plan.corpus
-    model, folds = _fit_stages(plan, features, context)
+    model, folds = fit_stages(plan, features, context)
     notes = [note for source in features.values() for note in source.notes()]
     if not folds:
         return Outcome(model, None, with_confounding(_unscored(plan, notes), corpus))
     scores, items = [fold["scores"].numpy() for fold in folds], [fold["items"] for fold in folds]
-    split = replace(plan.split, protocol=plan.protocol(features))
+    items = items if all(own.keys() == items[0].keys() for own in items) else []  # Folds may choose other networks.
+    split = replace(plan.split, protocol=plan.protocol(features) + ", nested search" * bool(context.search))
     results = collect(corpus, split, scores, list(recipe.members), notes, items)
     metrics = measure(results, recipe.seed) | {"curves": [fold["curves"] for fold in folds]}
     if context.source_model and (found := context.source_model.before_and_after(corpus, results)):
         metrics["finetuning"] = found
     elif context.source_model:
         metrics["notes"].append("The source model shares too few labels with the data to be scored on it.")
+    if context.search:
+        metrics["search"] = context.search.found
+        metrics["notes"] += failure_notes(context.search.found["trials"])
     if recipe.adapt:
         adapted = [np.broadcast_to(fold["adapted"].numpy(), fold["scores"].shape) for fold in folds]
         metrics["adaptation"] = adaptation(results, collect(corpus, plan.split, adapted, [], []).scores)

@@ -14,15 +14,16 @@ from mejaj.core.schema import Recipe
 from mejaj.core.workers import worker_pool
 from mejaj.training.run import Run
 from mejaj.training.runtime.setup import Setup
+from mejaj.training.search.space import variants
 
 if TYPE_CHECKING:
     from mejaj.datamodules.manifest.sources import Data
     from mejaj.training.finetune import SourceModel
 
 
-def _registered_for(recipe: Recipe, data: Sequence[Data]) -> dict[tuple[str, str], Any]:
+def _registered_for(recipes: list[Recipe], data: Sequence[Data]) -> dict[tuple[str, str], Any]:
     """What a run uses from outside the package. A spawned rank has not run the script that registered it."""
-    used: list[tuple[str, str]] = [(spec.kind, spec.name) for spec in specs_in(recipe)]
+    used: list[tuple[str, str]] = [(spec.kind, spec.name) for spec in specs_in(recipes)]
     used += [("corpus", source.partition(":")[0].lower()) for source in data if isinstance(source, str)]
     return {(kind, name): REGISTERED[kind][name] for kind, name in used if name in REGISTERED[kind]}
 
@@ -46,8 +47,9 @@ def run_recipe(
     source_model: SourceModel | None = None,
 ) -> Run:
     """Check everything, then do the run or continue it. `source_model` is the recipe's `source`, if loaded."""
+    recipes = variants(recipe)
     if (devices := setup.devices).spawns:
-        job = partial(_in_spawned_rank, _registered_for(recipe, data), recipe, name, data, out, setup)
+        job = partial(_in_spawned_rank, _registered_for(recipes, data), recipe, name, data, out, setup)
         return Run.finished(devices.run(job))
     with worker_pool() as pool:
         pool.warm_up("mejaj.datamodules.features.sets")

@@ -15,7 +15,7 @@ from mejaj.core.schema import Copies, Recipe
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
 from mejaj.datamodules.heard.overlap import find_unheard
-from mejaj.datamodules.heard.record import Heard
+from mejaj.datamodules.heard.record import Heard, joined
 from mejaj.datamodules.listening.corpora import listen
 from mejaj.datamodules.manifest.corpus import Corpus, load_corpus
 from mejaj.datamodules.manifest.sources import Data
@@ -28,6 +28,7 @@ from mejaj.training.cross_validation import Outcome, cross_validate
 from mejaj.training.finetune import SourceModel
 from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import seeded
+from mejaj.training.search.space import variants
 from mejaj.zoo.model import FeaturizerCache, Model
 from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import find_model, read_heard
@@ -94,7 +95,7 @@ class Plan:
         corpus = cls.read(recipe, data)
         like = MUSIC if corpus.spoken and _hooks(recipe, "reads_music") else corpus.listening
         corpus = listen(corpus, recipe, like=like, reads_text=recipe.only_text())
-        plan = cls(recipe, name, corpus, _split(recipe, corpus, cls.heard(recipe)))
+        plan = cls(recipe, name, corpus, _split(recipe, corpus, joined(*map(cls.heard, variants(recipe)))))
         if recipe.adapt:
             speakers_of(corpus)
         if any(map(recipe.validates, recipe.learners().values())):

@@ -24,6 +24,7 @@ from mejaj.datamodules.manifest.sources import Data
 from mejaj.evaluation.reports.card import model_card
 from mejaj.evaluation.reports.pages import render
 from mejaj.evaluation.scores.contrasts import contrast_sections
+from mejaj.evaluation.scores.search import search_sections
 from mejaj.training.cross_validation import Outcome
 from mejaj.training.finetune import SourceModel
 from mejaj.training.plan import Plan, plan_class
@@ -33,6 +34,8 @@ from mejaj.training.runtime.context import RunContext
 from mejaj.training.runtime.randomness import deterministic
 from mejaj.training.runtime.setup import Setup
 from mejaj.training.scoring import write_results
+from mejaj.training.search.nested import Search
+from mejaj.training.search.space import variants
 from mejaj.training.workspace import METRICS, Workspace
 
 
@@ -47,7 +50,7 @@ def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folde
     resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})
     (folder / "recipe.yaml").write_text(dump_recipe(resolved), encoding="utf-8")
     if outcome.results:
-        sections = contrast_sections(metrics) + plan.sections(outcome.model)
+        sections = search_sections(metrics) + contrast_sections(metrics) + plan.sections(outcome.model)
         write_results(folder, outcome.results, metrics, plan.name, corpus, sections)
     else:
         page = render(plan.unscored_page, title=plan.name, fitted=len(corpus), **metrics)
@@ -56,7 +59,12 @@ def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folde
 
 
 def _train(
-    plan: Plan, features: dict[str, FeatureSet], source_model: SourceModel | None, workspace: Workspace, setup: Setup
+    plan: Plan,
+    features: dict[str, FeatureSet],
+    source_model: SourceModel | None,
+    search: Search | None,
+    workspace: Workspace,
+    setup: Setup,
 ) -> Run:
     # Lightning takes seconds to import, which no error should wait for, and in which workers can compute features.
     for source in islice(features.values(), 1):
@@ -67,12 +75,17 @@ def _train(
     recipe, callbacks = plan.recipe, Callbacks(setup.callbacks, workspace.out)
     with deterministic(default_device()), tracker_for(recipe, workspace, setup.loggers) as tracker:
         with worker_pool() as pool:
+            if search:
+                features = search.run(workspace, setup.callbacks)
             for source in features.values():
                 source.prepare()
             pool.stop()
-        epochs = len(plan.stages()) * sum(member.epochs for member in recipe.learners().values())
+        recipes = [search.recipe(stage) if search else recipe for stage in plan.stages()]
+        epochs = sum(member.epochs for own in recipes for member in own.learners().values())
         with progress("Training (epochs)", epochs) as advance:
-            context = RunContext(workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model)
+            context = RunContext(
+                workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model, search
+            )
             outcome = plan.train(features, context)
         outcome.metrics.update(world_size=world_size(), fingerprint=workspace.fingerprint)
         say(*outcome.metrics["notes"])
@@ -96,8 +109,9 @@ def run_on_rank(
     if plan.recipe.source:
         source_model = source_model or SourceModel(plan.recipe.source)
         source_model.check(plan.recipe)
-    features = plan.feature_sets(source_model)
-    code = code_digests([type(plan), *(resolve(spec.kind, spec.name) for spec in specs_in(plan.recipe))])
+    search = Search(plan, source_model) if plan.recipe.search else None
+    features = search.first_features() if search else plan.feature_sets(source_model)
+    code = code_digests([type(plan), *(resolve(spec.kind, spec.name) for spec in specs_in(variants(plan.recipe)))])
     fingerprint = key_of(plan.fingerprint(features, source_model), code, settings_of(setup.callbacks))
     if len(set(gathered(fingerprint))) > 1:
         raise DataError("The nodes do not have the same recipe, data and version. Give each the same.")
@@ -105,4 +119,4 @@ def run_on_rank(
     with nullcontext() if rank() else workspace.claimed():
         if from_first(workspace.finished):
             return from_first(lambda: Run.finished(workspace.out))
-        return _train(plan, features, source_model, workspace, setup)
+        return _train(plan, features, source_model, search, workspace, setup)

@@ -24,7 +24,7 @@ def reference(rows, train, test, penalty):
 @pytest.mark.parametrize("seed", range(3))
 def test_held_out_outputs_equal_refitting_without_the_unit(seed):
     rows = problem(seed, count=300)
-    outputs = ridge.held_out(ridge._factor(ridge._kernel(rows.features), rows, 0.3), rows)
+    outputs = ridge.held_out(ridge._factor(ridge.kernel_of(rows.features), rows, 0.3), rows)
     for unit in rows.units.unique():
         own = (rows.units == unit).numpy()
         torch.testing.assert_close(outputs[own], reference(rows, ~own, own, 0.3), atol=1e-3, rtol=0)

@@ -11,6 +11,7 @@ from mejaj.training.workspace import Workspace
 
 if TYPE_CHECKING:
     from mejaj.training.runtime.loggers import Tracker
+    from mejaj.training.search.nested import Search
 
 History = dict[str, list[float]]
 """Each logged value, such as `val_loss`, by epoch."""
@@ -28,3 +29,5 @@ class RunContext:
     seed: int
     source_model: SourceModel | None
     """The model that the run fine-tunes."""
+    search: "Search | None" = None
+    """What chose each stage's settings, if the recipe leaves some open."""

@@ -147,3 +147,13 @@ class Devices:
 
         with quiet_lightning():
             return Fabric(**self.options(DDPStrategy)).launch(lambda _: job())
+
+
+class OwnDevice(Devices):
+    """The device that this process has been given, for work that a rank does alone."""
+
+    def options(self, strategy: Callable[..., Any], **settings: Any) -> dict[str, Any]:
+        import torch
+
+        gpu = {"devices": [torch.cuda.current_device()]} if torch.cuda.is_available() else {}
+        return super().options(strategy, **settings) | gpu

@@ -1,0 +1,1 @@
+"""Nested search: each fold chooses a recipe's settings on its own training speakers."""

@@ -1,0 +1,90 @@
+"""Trials that need no Trainer: a linear head is as good as its ridge solution, which depends only on a kernel."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mejaj.datamodules.features.cache import key_of
+from mejaj.datamodules.features.layers import column_groups
+from mejaj.datamodules.features.sets import FeatureSet
+from mejaj.datamodules.loaders import make_loader
+from mejaj.training.plan import Plan
+from mejaj.training.search.inputs import Features
+from mejaj.zoo import ridge
+from mejaj.zoo.model import Model
+from mejaj.zoo.modules.base import labelled
+from mejaj.zoo.modules.supervised import module_for
+from mejaj.zoo.networks.standardize import Standardize
+
+_BYTES_OF_KERNELS = 512 << 20
+_ROWS_AT_ONCE = 64
+
+
+def solvable(plan: Plan, features: Features, searched: Iterable[str]) -> bool:
+    """Whether the searched keys bear only on the ridge solution, which a single epoch then polishes."""
+    recipe = plan.recipe
+    return (
+        all(key.split(".")[0] == "featurizer" or key == "network.penalties" for key in searched)
+        and not (recipe.members or recipe.source or recipe.epochs > 1 or plan.corpus.task.kind == "multilabel")
+        and bool(recipe.network and recipe.network.name == "linear" and dict(recipe.network)["penalties"])
+        and features["model"].cached
+        and type(plan).fold_features is Plan.fold_features
+    )
+
+
+@torch.no_grad()
+def _sample(plan: Plan, source: FeatureSet, rows: np.ndarray, columns: Tensor) -> ridge.Rows:
+    """Some columns of as many rows as the head chooses its own penalty on. Their `units` are their corpus rows."""
+    recipe, parts, count = plan.recipe, [], 0
+    module = module_for(Model(plan.corpus.task, source.featurizer), **recipe.optimizer()).to(source.device)
+    model, head = module.model, module.ridge_head()
+    assert head
+    scaler, columns = Standardize(len(columns)).to(source.device), columns.to(source.device)
+    for batch in module.on_device(make_loader([source], rows, np.arange(len(plan.corpus)), _ROWS_AT_ONCE, recipe.seed)):
+        parts.append((head.pool(*batch.inputs[source.key]).index_select(1, columns), labelled(batch), batch.units))
+        if (count := count + len(batch)) >= ridge.SAMPLE:
+            break
+    pooled, targets, places = map(torch.cat, zip(*parts, strict=True))
+    parts.clear()
+    scaler.fit(pooled.split(_ROWS_AT_ONCE))
+    if module.kind == "regression":
+        model.target_scaler.fit([targets])
+    module.frequencies.copy_((encoded := module.encode(targets)).mean(0))
+    return ridge.Rows(pooled.sub_(scaler.mean).div_(scaler.scale), encoded, module.clip_weights(encoded), places.cpu())
+
+
+class ClosedForm:
+    """Scores trials from kernels. That of several layers is the mean of theirs, so each layer's is computed once."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[tuple[str, int], Tensor] = {}
+        self._samples: dict[str, ridge.Rows] = {}
+
+    def _kernel(self, plan: Plan, source: FeatureSet, rows: np.ndarray) -> tuple[Tensor, ridge.Rows]:
+        whole, groups = column_groups(source)
+        key = key_of(whole, rows.tolist())
+        kernels = {name: self._kernels.pop((key, name)) for name in groups if (key, name) in self._kernels}
+        if missing := {name: columns for name, columns in groups.items() if name not in kernels}:
+            sample = _sample(plan, source, rows, torch.cat(list(missing.values())))
+            for name, own in zip(missing, sample.features.split(list(map(len, missing.values())), 1), strict=True):
+                kernels[name] = ridge.kernel_of(own.contiguous())
+            self._samples[key] = replace(sample, features=torch.empty(0))
+        total = torch.zeros_like(next(iter(kernels.values())))
+        for name, columns in groups.items():
+            total.add_(kernels[name], alpha=len(columns) / source.featurizer.size)
+            self._kernels[key, name] = kernels[name]
+        while sum(kernel.nbytes for kernel in self._kernels.values()) > _BYTES_OF_KERNELS:
+            del self._kernels[next(iter(self._kernels))]  # The one that has gone unused for longest.
+        return total, self._samples[key]
+
+    def predict(self, plan: Plan, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that a plan's folds test, and their outputs."""
+        folds = [(fold.train, fold.test) for fold in plan.split.folds]
+        used = np.unique(np.concatenate([side for fold in folds for side in fold]))
+        kernel, sample = self._kernel(plan, features["model"], used)
+        sides = [[torch.from_numpy(np.isin(sample.units, side).nonzero()[0]) for side in fold] for fold in folds]
+        tested, outputs = ridge.cross_fitted(kernel, sample, sides, dict(plan.recipe.network or ())["penalties"])
+        return sample.units[tested].numpy(), outputs.cpu().double().numpy()
