@@ -15,6 +15,7 @@ from mejaj.datamodules.features.inputs import feature_key, input_key
 from mejaj.datamodules.heard.record import UNRECORDED, Heard, heard_by, public
 from mejaj.featurizers.base import any_music
 from mejaj.featurizers.ops.masking import zero_padding
+from mejaj.featurizers.ops.tracing import one_frame
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.standardize import Standardize
@@ -90,7 +91,7 @@ class Model(Predictor):
         """The network's input."""
         features, frames = self.features(batch)
         scaled = self.scaler(features.mT).mT
-        return scaled if scaled.shape[-1] == 1 else zero_padding(scaled, frames), frames
+        return scaled if one_frame(scaled) else zero_padding(scaled, frames), frames
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, or standardised targets."""

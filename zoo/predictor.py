@@ -5,13 +5,15 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mejaj.core.console import say
+from mejaj.core.errors import MejajError
+from mejaj.core.files import absolute, new_file, refuse_existing
 from mejaj.core.listening import Listening
 from mejaj.core.schema import ModelConfig, VoteConfig
 from mejaj.core.task import Task
@@ -26,6 +28,7 @@ from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.predictions import Prediction, all_good, of_piece, summed_up
+from mejaj.zoo.storage.cards import KEPT_EXAMPLES, licence_of
 from mejaj.zoo.storage.publishing import Upload, push
 from mejaj.zoo.storage.saving import save_model
 
@@ -82,6 +85,11 @@ class Predictor(nn.Module):
         return self.task.labels
 
     @property
+    def sample_rate(self) -> int:
+        """The highest rate at which it hears audio, in Hz, which is the one that its exported file takes."""
+        return max(featurizer.sample_rate for featurizer in self.featurizers())
+
+    @property
     def device(self) -> torch.device:
         return next(self.buffers()).device
 
@@ -100,6 +108,34 @@ class Predictor(nn.Module):
             self.card = card
         save_model(self.config(), self.state_dict(), Path(folder), self.card, self.heard)
 
+    def export(self, path: str | os.PathLike[str], *, precision: Literal["int8", "float32"] = "int8") -> Path:
+        """Write one ONNX file that goes from a recording's samples to the scores that `predict` gives.
+
+        It finds the speech itself, and gives NaN where there is none. It is kept only if it agrees with the model.
+
+        Args:
+            path: A new file.
+            precision: Of the linear layers of pretrained encoders. All else is in floating point.
+
+        Raises:
+            MejajError: The file exists, the extra `export` is not installed, or the model cannot be exported.
+        """
+        refuse_existing(path := absolute(path), folder=False)
+        with new_file(path) as unfinished:
+            unfinished.touch()  # A folder that cannot be written is named before the long work.
+            unfinished.write_bytes(self._onnx(licence_of(self.card), precision))
+            refuse_existing(path, folder=False)
+        if any(getattr(part, "keeps_examples", False) for part in self.modules()):
+            say(KEPT_EXAMPLES)
+        return path
+
+    def _onnx(self, license: str, precision: str = "int8") -> bytes:
+        try:
+            from mejaj.zoo.export.writing import onnx_content
+        except ModuleNotFoundError as error:
+            raise MejajError(f"Exporting needs {error.name}. In mejaj's folder: pip install '.[export]'") from None
+        return onnx_content(self, precision, license)
+
     def push_to_hub(
         self,
         repo_id: str,
@@ -108,6 +144,7 @@ class Predictor(nn.Module):
         license: str | None = None,
         language: str | Sequence[str] = (),
         checkpoints: Mapping[str, str] | None = None,
+        onnx: bool = False,
         token: str | None = None,
         dry_run: bool = False,
     ) -> Upload:
@@ -119,6 +156,7 @@ class Predictor(nn.Module):
             license: The Hub's id of a licence, such as `cc-by-4.0`; by default the card's, which follows the data.
             language: Codes such as `bn`; by default the card's.
             checkpoints: For each pretrained encoder that is a local folder, the Hub id of the same weights.
+            onnx: Add `model.onnx`, as `export` writes it.
             token: By default that of `hf auth login` or `HF_TOKEN`.
             dry_run: Only return the files.
         """
@@ -131,6 +169,7 @@ class Predictor(nn.Module):
             license=license,
             languages=[language] if isinstance(language, str) else language,
             checkpoints=checkpoints or {},
+            export=self._onnx if onnx else None,
             token=token,
             dry_run=dry_run,
         )

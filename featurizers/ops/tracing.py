@@ -20,6 +20,11 @@ def on_host(tensor: Tensor) -> bool:
     return tensor.is_cpu and not is_traced()
 
 
+def one_frame(features: Tensor) -> bool:
+    """Whether the last axis surely has one place. A size that is traced may be any."""
+    return isinstance(features.shape[-1], int) and features.shape[-1] == 1
+
+
 def at_least(size: Any, least: int) -> int:
     """`max` for a size, which is a symbol or a tensor while it is traced."""
     if not is_traced() or torch.compiler.is_dynamo_compiling():  # Dynamo traces `max` as `sym_max`.

@@ -78,6 +78,10 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         """The activations that are read, each `[B, frames, width]`, and `frames[B]`, for at most one window."""
         raise NotImplementedError
 
+    def shorten_window(self, samples: int) -> None:
+        """Drop whatever only a window of more samples needs."""
+        self.window = min(self.window, samples)
+
     def compute(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if not on_host(waveforms) or waveforms.requires_grad or (torch.is_grad_enabled() and self.trainable):
             return self._pooled(map(self._encoded, self._windows((waveforms, lengths))))

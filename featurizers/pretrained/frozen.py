@@ -82,6 +82,13 @@ def use_int8(network: nn.Module) -> None:
             use_int8(child)
 
 
+def rounded_rows(weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A weight as integers of 7 bits, with each row's scale and its sum after rounding."""
+    scale = weight.abs().amax(1).clamp(min=1e-12) / 63
+    rounded = (weight / scale[:, None]).round_()
+    return rounded.to(torch.int8), scale, rounded.sum(1) * scale
+
+
 class Int8Linear(nn.Module):
     """A frozen linear layer that multiplies in integers on an x86 CPU, unless gradients or a graph need float32.
 
@@ -104,10 +111,9 @@ class Int8Linear(nn.Module):
 
     def _pack(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         if self._packed is None:
-            scale = self.weight.abs().amax(1).clamp(min=1e-12) / 63
-            rounded = (self.weight / scale[:, None]).round_()
-            packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
-            self._packed = packed, scale, torch.zeros(len(scale), dtype=torch.int64), rounded.sum(1) * scale
+            codes, scale, sums = rounded_rows(self.weight)
+            packed = torch.ops.onednn.qlinear_prepack(codes, None)
+            self._packed = packed, scale, torch.zeros(len(scale), dtype=torch.int64), sums
         return self._packed
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from mejaj.core.errors import FeaturizerError
 from mejaj.featurizers.base import full_precision
 from mejaj.featurizers.ops.masking import valid, zero_padding
-from mejaj.featurizers.ops.tracing import at_least, is_traced, on_host
+from mejaj.featurizers.ops.tracing import at_least, ceil_div, is_traced, on_host
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder, checked_taps, noise_floor
@@ -66,7 +66,7 @@ class _Network(nn.Module):
         names = [f"encoder.layers.{index}" for index in range(depth)]
         weights = Weights(checkpoint, ["encoder.conv1", "encoder.conv2", "encoder.embed_positions", *names])
         self.first, self.second = weights.linear("encoder.conv1"), weights.linear("encoder.conv2")
-        self.positions = nn.Parameter(weights["encoder.embed_positions.weight"])
+        self.positions: Tensor = nn.Parameter(weights["encoder.embed_positions.weight"])
         self.blocks = nn.ModuleList(_Block(weights, name, heads) for name in names)
 
     def embed(self, mel: Tensor, frames: Tensor) -> Tensor:
@@ -150,6 +150,10 @@ class WhisperEncoder(SpeechEncoder):
         self.window = 2 * HOP * config["max_source_positions"]
         self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=HOP, n_mels=config["num_mel_bins"])
         self.floor = _WHITE_POWER * floor
+
+    def shorten_window(self, samples: int) -> None:
+        super().shorten_window(samples)
+        self.network.positions = self.network.positions[: ceil_div(self.window, 2 * HOP)].clone()
 
     def log_mel(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Whisper's input, `[B, bands, frames]`: 80 dB of log mel power, scaled to about -1 to 1."""

@@ -29,7 +29,7 @@ class Repository:
 
     def commit(self, files):
         name = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
-        self.commits[name] = self.files() | files
+        self.commits[name] = {path: content for path, content in (self.files() | files).items() if content is not None}
         return name
 
 
@@ -115,11 +115,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def info(self):
         sha = next(reversed(self.repository.commits), None)
-        return 200, {"id": self.name, "private": self.repository.private, "sha": sha}
+        files = [{"rfilename": name} for name in self.repository.files()]
+        return 200, {"id": self.name, "private": self.repository.private, "sha": sha, "siblings": files}
 
     def preupload(self):
         paths = [file["path"] for file in json.loads(self.body)["files"]]
-        modes = {path: "lfs" if path.endswith(".safetensors") else "regular" for path in paths}
+        modes = {path: "lfs" if path.endswith((".safetensors", ".onnx")) else "regular" for path in paths}
         return 200, {"files": [{"path": path, "uploadMode": modes[path], "shouldIgnore": False} for path in paths]}
 
     def batch(self):
@@ -145,6 +146,9 @@ class Handler(BaseHTTPRequestHandler):
         files = {}
         for line in map(json.loads, self.body.splitlines()[1:]):
             value = line["value"]
+            if line["key"] == "deletedFile":
+                files[value["path"]] = None
+                continue
             content = base64.b64decode(value["content"]) if line["key"] == "file" else self.server.objects[value["oid"]]
             if line["key"] == "lfsFile" and hashlib.sha256(content).hexdigest() != value["oid"]:
                 return 400, {"error": "The large file is damaged"}

@@ -23,6 +23,7 @@ _UFUNCS = {
     **{"less": "Less", "less_equal": "LessOrEqual", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
     **{"equal": "Equal", "bitwise_and": "And", "bitwise_or": "Or", "invert": "Not", "absolute": "Abs"},
 }
+_EXAMPLE = 20_011
 _END = np.iinfo(np.int64).max
 
 
@@ -224,7 +225,7 @@ def _through_torch(values: Array, function: Callable[..., Any], *options: Any) -
 
 @functools.cache
 def _converted_once(function: Callable[..., Any], *options: Any) -> ir.Graph:
-    return converted(lambda values: function(values, *options))
+    return converted(lambda values: function(values, *options), _EXAMPLE, {})
 
 
 def inlined(graph: ir.Graph, values: Array) -> Array:

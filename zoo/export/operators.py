@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.nn.functional import pad
 
 _LARGEST_BASIS = 1024
 
@@ -44,16 +44,41 @@ def _recurrent(kind: str, gates: Sequence[int], **attributes: int) -> Callable[.
     return run
 
 
-_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+def _fft(values: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+    """The exporter cannot pad complex numbers."""
+    if n is not None and values.is_complex() and dim == -1:
+        values, n = torch.view_as_complex(pad(torch.view_as_real(values), (0, 0, 0, n - values.shape[-1]))), None
+    return torch.fft.fft(values, n, dim, norm)
+
+
+def _searchsorted(ordered: Tensor, values: Tensor) -> Tensor:
+    return (ordered[..., None, :] < values[..., None]).sum(-1)
+
+
+def _argsort(values: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """ONNX's sort is always stable, and takes no bytes."""
+    return (values if values.is_floating_point() else values.long()).sort(dim, descending).indices
+
+
+def _cdist(first: Tensor, second: Tensor, p: float = 2.0, **_: Any) -> Tensor:
+    return (first[..., None, :] - second[..., None, :, :]).abs().pow(p).sum(-1).pow(1 / p)
+
+
+def _remainder(values: Tensor, divisor: Any) -> Tensor:
+    """The exporter takes a size for a divisor only as a tensor."""
+    return torch.remainder(values, torch.full((), divisor) if isinstance(divisor, torch.SymInt) else divisor)
+
+
+SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     torch.fft.rfft: _rfft,
+    torch.fft.fft: _fft,
+    torch.searchsorted: _searchsorted,
+    torch.bucketize: lambda values, ordered: _searchsorted(ordered, values),
+    torch.cdist: _cdist,
+    Tensor.remainder: _remainder,
+    Tensor.__mod__: _remainder,
+    Tensor.argsort: _argsort,
+    Tensor.atanh: lambda values: ((1 + values) / (1 - values)).log() / 2,  # ONNX Runtime has none for float64.
     torch.lstm: _recurrent("LSTM", (0, 3, 1, 2)),
     torch.gru: _recurrent("GRU", (1, 0, 2), linear_before_reset=1),
 }
-TRANSLATIONS: dict[Any, Any] = {}
-
-
-class Substitutes(TorchFunctionMode):
-    """Within it, torch's functions give way to those above."""
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return _SUBSTITUTES.get(function, function)(*args, **kwargs or {})

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from mejaj.core.components.specs import Spec
 from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import valid
+from mejaj.featurizers.ops.tracing import at_least, on_host
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.zoo.networks.base import Network
 
@@ -136,11 +137,11 @@ class TimmBackbone(Network):
             choices = torch.where(frames < width, frames, spare + 1)
             starts = (torch.rand(len(frames), device=frames.device) * choices).long()
             return self.output(self._embed(_windows(features, starts[:, None], frames, width)[:, 0]))
-        counts, most = 1 + (spare + hop - 1) // hop, 1 + (max(features.shape[-1] - width, 0) + hop - 1) // hop
+        counts, most = 1 + (spare + hop - 1) // hop, 1 + (at_least(features.shape[-1] - width, 0) + hop - 1) // hop
         starts = torch.arange(most, device=frames.device) * spare[:, None] // (counts[:, None] - 1).clamp(min=1)
         images, own = _windows(features, starts, frames, width).flatten(0, 1), valid(counts, most).flatten()
         # A CPU knows for free which windows a short clip lacks, and skips them; a GPU would have to be waited for.
-        places = own.nonzero()[:, 0] if own.is_cpu else torch.arange(len(own), device=own.device)
+        places = own.nonzero()[:, 0] if on_host(own) else torch.arange(own.shape[0], device=own.device)
         embedded = self._embed(images[places]).float() * own[places, None]
         sums = embedded.new_zeros(len(frames), embedded.shape[1]).index_add(0, places // most, embedded)
         return self.output(sums / counts[:, None])

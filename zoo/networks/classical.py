@@ -16,6 +16,7 @@ from torch import Tensor
 from mejaj.core.errors import ModelError
 from mejaj.featurizers.ops.masking import masked_mean
 from mejaj.featurizers.ops.resizing import take_saved_lengths
+from mejaj.featurizers.ops.tracing import is_traced
 from mejaj.zoo.networks.base import Network
 
 _ROWS_AT_ONCE = 1024
@@ -78,8 +79,9 @@ class ClassicalNetwork(Network):
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
         device = next(self.buffers()).device
         rows = features.detach().mT.flatten(0, 1).to(device).double()
-        shares = torch.cat([self.probabilities(part) for part in rows.split(_ROWS_AT_ONCE)])
-        mean = masked_mean(shares.view(len(features), -1, self.outputs).mT, frames.to(device))[..., 0]
+        parts = [rows] if is_traced() else rows.split(_ROWS_AT_ONCE)
+        shares = torch.cat([self.probabilities(part) for part in parts])
+        mean = masked_mean(shares.view(features.shape[0], -1, self.outputs).mT, frames.to(device))[..., 0]
         return mean.clamp(min=1e-12).log().float().to(features.device)
 
 
@@ -240,8 +242,8 @@ class ForestNetwork(ClassicalNetwork):
 
     def probabilities(self, rows: Tensor) -> Tensor:
         if not len(self.nodes):
-            return rows.new_ones(len(rows), self.outputs)
-        places = self.roots.long().expand(len(rows), -1)
+            return rows.new_ones(rows.shape[0], self.outputs)
+        places = self.roots.long().expand(rows.shape[0], -1)
         for _ in range(self.depth):
             feature, threshold, left, right = self.nodes[places].unbind(-1)
             places = torch.where(rows.gather(1, feature.long()) <= threshold, left, right).long()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from mejaj.core.errors import RecipeError
 from mejaj.featurizers.ops.masking import masked_mean
+from mejaj.featurizers.ops.tracing import one_frame
 from mejaj.zoo.networks.base import Network
 from mejaj.zoo.networks.recurrent import RecurrentLayers, dense_head
 
@@ -23,6 +24,7 @@ class NormalScores(nn.Module):
     """
 
     levels: Tensor
+    scores: Tensor
     quantiles: Tensor
     seen: Tensor
 
@@ -32,7 +34,8 @@ class NormalScores(nn.Module):
             raise RecipeError(f"quantiles must be 2 or more, or null for none, not {count}.")
         # Computed on the CPU, since loading first sizes a network on `meta`, where arithmetic takes seconds to import.
         self.register_buffer("levels", (torch.arange(count, device="cpu") + 0.5) / count, persistent=False)
-        self.register_buffer("quantiles", torch.empty(size, count).copy_(torch.special.ndtri(self.levels)))
+        self.register_buffer("scores", torch.special.ndtri(self.levels), persistent=False)
+        self.register_buffer("quantiles", torch.empty(size, count).copy_(self.scores))
         self.register_buffer("seen", torch.tensor(0))
 
     def forward(self, values: Tensor) -> Tensor:
@@ -40,9 +43,8 @@ class NormalScores(nn.Module):
             self.seen += len(values)
             found = values.detach().T.sort().values[:, (self.levels * len(values)).long()]
             self.quantiles.lerp_(found.to(self.quantiles.dtype), len(values) / self.seen)
-        scores = torch.special.ndtri(self.levels)
         climbed = (values[..., None] - self.quantiles[:, :-1]) / self.quantiles.diff().clamp(min=_NARROWEST_STEP)
-        return scores[0] + climbed.clamp(0, 1) @ scores.diff()
+        return self.scores[0] + climbed.clamp(0, 1) @ self.scores.diff()
 
 
 class _Stream(Network):
@@ -78,7 +80,7 @@ class _Stream(Network):
         self.head = dense_head(size * steps, dense, outputs, dropout)
 
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
-        values = self.normalise((features if features.shape[-1] == 1 else masked_mean(features, frames))[..., 0])
+        values = self.normalise((features if one_frame(features) else masked_mean(features, frames))[..., 0])
         if self.training and self.noise:
             values = values + self.noise * torch.randn_like(values)
         maps = self.blocks(values[:, None, :, None].permute(0, 3, 1, 2))

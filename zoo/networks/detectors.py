@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mejaj.featurizers.ops.tracing import is_traced
+
 _CPU_BLOCK = 1 << 19
 """Hidden activations that a CPU computes at once, so that they stay in its cache."""
 _GPU_BLOCK = 1 << 27
@@ -69,5 +71,7 @@ class Detectors(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         inputs = nn.functional.pad(inputs.to(self.first.dtype), (0, 1), value=1)
+        if is_traced():
+            return ((inputs @ self.first).relu() @ self.second[..., None])[..., 0] + self.bias
         with torch.autocast("cuda" if inputs.is_cuda else "cpu", enabled=False):
             return _TwoLayers.apply(inputs, self.first, self.second, torch.is_grad_enabled()) + self.bias

@@ -9,6 +9,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from mejaj.featurizers.ops.masking import masked_mean
+from mejaj.featurizers.ops.tracing import one_frame
 from mejaj.zoo.networks.base import Network
 
 
@@ -36,7 +37,7 @@ class LinearHead(Network):
 
     def pool(self, features: Tensor, frames: Tensor) -> Tensor:
         """`[B, inputs]`"""
-        return features[..., 0] if features.shape[-1] == 1 else masked_mean(features, frames)[..., 0]
+        return features[..., 0] if one_frame(features) else masked_mean(features, frames)[..., 0]
 
     @torch.no_grad()
     def assign(self, weight: Tensor, bias: Tensor) -> None:

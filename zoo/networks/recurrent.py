@@ -89,7 +89,7 @@ class _RecurrentNetwork(Network):
             # Each step is another quantity, so every step's state is kept instead of their mean.
             return self.head(self.layers(features))
         # A very short clip has one frame too, and must still be scored.
-        if count == 1 and self.training:
+        if self.training and count == 1:
             raise RecipeError(
                 "axis=time takes frames, but every clip of a training batch has only one. "
                 "Set the network's axis to features, or use a featurizer that gives several frames for each clip."

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mejaj.core.components.registry import unregistered
 from mejaj.core.components.specs import Spec
+from mejaj.featurizers.ops.tracing import one_frame
 from mejaj.zoo.networks.base import Network
 
 
@@ -25,7 +26,7 @@ class Unregistered(Network):
     def forward(self, features: Tensor, frames: Tensor) -> Tensor:
         if self.takes_frames:
             return self.module(features, frames)
-        if self.training or features.shape[-1] == 1:
+        if self.training or one_frame(features):
             return self.module(features)
         # It cannot tell frames from padding, so each clip is scored alone.
         return torch.cat([self.module(clip[None, :, :n]) for clip, n in zip(features, frames.tolist(), strict=True)])

@@ -14,6 +14,11 @@ from mejaj.zoo.storage.downloading import is_hub_id
 
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n*", re.DOTALL | re.MULTILINE)
 
+KEPT_EXAMPLES = (
+    "This model's weights hold the features and labels of single training clips, as nearest neighbours or support "
+    "vectors. They are neither audio nor text, but could show that a recording was in the training data."
+)
+
 
 def is_local(checkpoint: str) -> bool:
     """Whether pretrained weights are named by a path, and so not by a Hub id."""
@@ -47,12 +52,8 @@ def usage(config: Config) -> str:
 
 def kept_examples(config: Config) -> str:
     """A sentence of caution if the weights hold features of single training clips, and otherwise nothing."""
-    if not any(class_attribute("network", model.network.name, "keeps_examples") for model in models_of(config)):
-        return ""
-    return (
-        "This model's weights hold the features and labels of single training clips, as nearest neighbours or support "
-        "vectors. They are neither audio nor text, but could show that a recording was in the training data."
-    )
+    keeps = any(class_attribute("network", model.network.name, "keeps_examples") for model in models_of(config))
+    return KEPT_EXAMPLES if keeps else ""
 
 
 def join_card(metadata: dict[str, Any], text: str) -> str:
@@ -80,6 +81,11 @@ def listed(metadata: dict[str, Any], key: str) -> list[str]:
     """Metadata that may be one name or several."""
     value = metadata.get(key)
     return [name for name in (value if isinstance(value, list) else [value]) if isinstance(name, str)]
+
+
+def licence_of(card: str | None) -> str:
+    """The Hub's id of a card's licence."""
+    return ", ".join(listed(split_card(card or "")[0], "license")) or "unknown"
 
 
 def plain_card(config: Config) -> str:

@@ -1,8 +1,8 @@
-"""Publishing a model on the Hugging Face Hub: its config, its weights and its card, and nothing else."""
+"""Publishing a model on the Hugging Face Hub: its config, its weights, its card and, if asked, its ONNX file."""
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import Tensor
@@ -16,9 +16,19 @@ from mejaj.core.recipes import checked
 from mejaj.core.schema import SavedConfig
 from mejaj.datamodules.heard.record import without_marks
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
-from mejaj.zoo.storage.cards import config_metadata, is_local, join_card, kept_examples, listed, plain_card, split_card
+from mejaj.zoo.storage.cards import (
+    config_metadata,
+    is_local,
+    join_card,
+    kept_examples,
+    licence_of,
+    listed,
+    plain_card,
+    split_card,
+)
 from mejaj.zoo.storage.configs import CHECKPOINT_OPTIONS, Config, components, models_of, settings_of
 from mejaj.zoo.storage.downloading import hub_errors, is_hub_id
+from mejaj.zoo.storage.instructions import ONNX, for_strangers
 from mejaj.zoo.storage.saving import CARD, CONFIG, model_files
 
 # /a/b, ~/a and C:\a, but no part of a URL, a link's target, a closing tag or "and/or".
@@ -81,7 +91,9 @@ def _check_weights(config: Config, renamed: Config) -> None:
             featurizer.build()
 
 
-def _public_card(config: Config, card: str, repo_id: str, license: str | None, languages: Sequence[str]) -> str:
+def _public_card(
+    config: Config, card: str, repo_id: str, license: str | None, languages: Sequence[str], onnx: bool
+) -> str:
     own, text = split_card(card)
     known = config_metadata(config)
     metadata = known | {"license": "unknown"} | own
@@ -90,25 +102,30 @@ def _public_card(config: Config, card: str, repo_id: str, license: str | None, l
         metadata["license"] = "-".join(license.lower().split())
     if languages:
         metadata["language"] = list(languages)
-    return join_card(metadata, re.sub(r'mejaj\.load\("[^"\n]*"', f'mejaj.load("{repo_id}"', text, count=1))
+    return join_card(metadata, for_strangers(text, config, repo_id, onnx))
 
 
 def _send(upload: Upload, repo_id: str, token: str | None) -> Upload:
-    from huggingface_hub import CommitOperationAdd, HfApi, get_token
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 
     if not (token := token or get_token()):
         raise ModelError("Pushing needs a Hub token that may write. Run `hf auth login`, or set HF_TOKEN.")
     api = HfApi(token=token, library_name="mejaj")
     with hub_errors(f"The push to {repo_id} failed. The model here is unchanged."):
         url = api.create_repo(repo_id, private=upload.private, exist_ok=True)
-        private = bool(api.model_info(repo_id).private)  # One that exists keeps its visibility.
+        before = api.model_info(repo_id)
+        private = bool(before.private)  # One that exists keeps its visibility.
         if upload.private and not private:
             raise ModelError(
                 f"{repo_id} exists and is public, so nothing was sent. Choose another name, "
                 "or add --public (in Python, private=False)."
             )
         additions = [CommitOperationAdd(name, content) for name, content in upload.files.items()]
-        commit = api.create_commit(repo_id, additions, commit_message="Publish a mejaj model")
+        stale = {file.rfilename for file in before.siblings or ()} & {ONNX} - set(upload.files)
+        changes = [*additions, *map(CommitOperationDelete, stale)]
+        commit = api.create_commit(repo_id, changes, commit_message="Publish a mejaj model")
+    if stale:
+        say(f"The earlier model's {ONNX} was removed, and stays in the history. For a new one, push with --onnx.")
     if private and not upload.private:
         say(f"{repo_id} was private and stays so, since it has a history. Make it public in its settings on the Hub.")
     return replace(upload, private=private, url=str(url), commit=commit.oid)
@@ -124,6 +141,7 @@ def push(
     license: str | None,
     languages: Sequence[str],
     checkpoints: Mapping[str, str],
+    export: Callable[[str], bytes] | None,
     token: str | None,
     dry_run: bool,
 ) -> Upload:
@@ -131,11 +149,13 @@ def push(
     if not is_hub_id(repo_id := repo_id.removeprefix("hf:")):
         raise ModelError(f"'{repo_id}' is no Hub id. Write ORG/NAME, with your user name or an organisation as ORG.")
     renamed = _without_paths(config, checkpoints, ask_hub=not dry_run)
-    card = _public_card(renamed, card or plain_card(renamed), repo_id, license, languages)
+    card = _public_card(renamed, card or plain_card(renamed), repo_id, license, languages, bool(export))
     files = model_files(renamed, without_marks(tensors), card)
     for name in (CONFIG, CARD):
         if path := _PATH.search(html.unescape(files[name].decode())):
             raise ModelError(f"The model's {name} holds the local path {path[0]}. Take it out, and push again.")
+    if export:
+        files[ONNX] = export(licence_of(card))
     if caution := kept_examples(config):
         say(caution)
     if dry_run:

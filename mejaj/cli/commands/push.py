@@ -15,6 +15,7 @@ def push(
     model: Annotated[str, typer.Argument(help=MODEL_HELP)],
     repo_id: Annotated[str, typer.Argument(help="ORG/NAME on the Hugging Face Hub.")],
     public: Annotated[bool, typer.Option("--public", help="Let anyone download it.")] = False,
+    onnx: Annotated[bool, typer.Option("--onnx", help="Add model.onnx, which runs without mejaj.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be sent, and send nothing.")] = False,
     license: Annotated[
         str | None, typer.Option("--license", metavar="ID", help="Such as cc-by-4.0; by default the data's.")
@@ -37,6 +38,7 @@ def push(
         license=license,
         language=languages or (),
         checkpoints={folder: name for folder, _, name in pairs},
+        onnx=onnx,
         dry_run=dry_run,
     )
     visibility = "private" if upload.private else "public"

@@ -7,23 +7,10 @@ import pytest
 from mejaj.core.listening import Listening
 from mejaj.datamodules.listening.speech import stretch_times, stretches
 from mejaj.datamodules.listening.vad import detect_in
-from mejaj.zoo.export.arrays import Array
-from mejaj.zoo.export.listening import detected
-from mejaj.zoo.export.tape import Tape, typed
+from mejaj.zoo.export.checking import session_of
+from mejaj.zoo.export.graph import detected, recorded
 
 RATE = 16_000
-
-
-def recorded(function):
-    import onnxruntime
-
-    tape, dtype = Tape(), np.dtype("f")
-    audio = Array(tape, typed(ir.Value(name="audio"), dtype, [None]), dtype, 1)
-    result = function(audio)
-    result.value.name = "result"
-    model = tape.model(audio.value, typed(result.value, result.dtype, [None] * result.ndim))
-    session = onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
-    return lambda samples: session.run(None, {"audio": samples})[0]
 
 
 @pytest.fixture(scope="module")
@@ -47,15 +34,15 @@ def recordings(speech):
     ids=["speech", "speech-or-any"],
 )
 def test_a_graph_finds_the_stretches_that_predicting_does(recordings, listening):
-    graph = recorded(lambda audio: stretch_times(detected(audio, RATE), listening))
-    counts = []
+    graph = recorded(lambda audio: stretch_times(detected(audio, RATE), listening), [None, 2])
+    session, counts = session_of(ir.to_proto(graph).SerializeToString()), []
     for samples in recordings:
         expected = np.reshape(stretches(detect_in(samples, RATE), listening), (-1, 2))
-        np.testing.assert_allclose(graph(samples), expected, atol=0.002)
+        np.testing.assert_allclose(session.run(None, {"audio": samples})[0], expected, atol=0.002)
         counts.append(len(expected))
     assert max(counts) > 3 and min(counts) == (listening.sound != "speech")
 
 
 def test_a_question_about_a_recorded_value_is_refused():
     with pytest.raises(TypeError, match="has no values"):
-        recorded(lambda audio: audio if audio.size > 3 else -audio)
+        recorded(lambda audio: audio if audio.size > 3 else -audio, [None])
