@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from onnxscript import opset20 as op
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from mejaj.featurizers.pretrained.frozen import Int8Linear, rounded_rows
@@ -28,6 +28,7 @@ def _(inputs: Tensor, codes: Tensor, scale: Tensor, sums: Tensor) -> Tensor:
 
 def _translated(inputs: Any, codes: Any, scale: Any, sums: Any) -> Any:
     """Each frame has its own range, as in `predict`. ONNX's dynamic quantisation has one for all."""
+    op: Any = opset20
     low = op.ReduceMin(inputs, [-1])
     step = op.Div(op.Max(op.Sub(op.ReduceMax(inputs, [-1]), low), 1e-12), 255.0)
     steps = op.Cast(op.Div(op.Sub(inputs, op.Sub(low, op.Mul(step, 0.5))), step), to=ir.DataType.UINT8)
@@ -35,7 +36,7 @@ def _translated(inputs: Any, codes: Any, scale: Any, sums: Any) -> Any:
     return op.Add(op.Mul(op.Mul(products, scale), step), op.Mul(low, sums))
 
 
-TRANSLATIONS = {torch.ops.mejaj.int8_product.default: _translated}
+TRANSLATIONS: dict[Any, Any] = {torch.ops.mejaj.int8_product.default: _translated}
 
 
 @torch.no_grad()

@@ -122,7 +122,7 @@ def _send(upload: Upload, repo_id: str, token: str | None) -> Upload:
             )
         additions = [CommitOperationAdd(name, content) for name, content in upload.files.items()]
         stale = {file.rfilename for file in before.siblings or ()} & {ONNX} - set(upload.files)
-        changes = [*additions, *map(CommitOperationDelete, stale)]
+        changes: list[CommitOperationAdd | CommitOperationDelete] = [*additions, *map(CommitOperationDelete, stale)]
         commit = api.create_commit(repo_id, changes, commit_message="Publish a mejaj model")
     if stale:
         say(f"The earlier model's {ONNX} was removed, and stays in the history. For a new one, push with --onnx.")
