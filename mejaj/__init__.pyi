@@ -17,6 +17,7 @@ from .training.api import check as check
 from .training.api import evaluate as evaluate
 from .training.api import featurize as featurize
 from .training.api import finetune as finetune
+from .training.api import suggest as suggest
 from .training.api import train as train
 from .training.music.grid import grid as grid
 from .training.plan import Plan as Plan

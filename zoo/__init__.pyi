@@ -1,3 +1,4 @@
+from .embeddings import Embedding as Embedding
 from .model import Model as Model
 from .modules.base import ZooModule as ZooModule
 from .modules.ensemble import SoftVotingEnsemble as SoftVotingEnsemble

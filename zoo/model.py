@@ -106,6 +106,9 @@ class Model(Predictor):
     def scores(self, batch: Batch) -> Tensor:
         return self.activate(self(batch))
 
+    def embeddings(self, batch: Batch) -> Tensor:
+        return self.network.embedding(*self.scaled(batch)).float()
+
     def item_scores(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
         return self.network.item_scores(*self.scaled(batch))
 

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +27,7 @@ from mejaj.featurizers.ops.framing import in_groups
 from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
+from mejaj.zoo.embeddings import Embedding, of_recordings, of_stretches
 from mejaj.zoo.predictions import Prediction, all_good, of_piece, summed_up
 from mejaj.zoo.storage.cards import KEPT_EXAMPLES, licence_of
 from mejaj.zoo.storage.publishing import Upload, push
@@ -34,6 +35,7 @@ from mejaj.zoo.storage.saving import save_model
 
 Inputs = Input | Iterable[Input]
 Rttm = str | os.PathLike[str] | None
+_Compute = Callable[[Sequence[Piece]], list[Any]]
 
 # A model of music scores a recording in one piece, so its own window would make a timeline of one stretch.
 _MUSIC_WINDOW = 5.0
@@ -47,6 +49,14 @@ def _rows(columns: Any, count: int) -> list[Any]:
         return columns.cpu().double().tolist()
     parts = {key: _rows(column, count) for key, column in columns.items()}
     return [{key: part[row] for key, part in parts.items()} for row in range(count)]
+
+
+def _compute_group(compute: _Compute, most_seconds: float, pieces: Sequence[Piece]) -> list[tuple[Piece, Any]]:
+    good = np.flatnonzero([not piece.error for piece in pieces])
+    rows: dict[int, Any] = {}
+    for batch in by_length(np.array([piece.seconds for piece in pieces]), good, len(pieces), most_seconds):
+        rows |= zip(batch, halving(compute, [pieces[place] for place in batch]), strict=True)
+    return [(piece, rows.get(place)) for place, piece in enumerate(pieces)]
 
 
 class Predictor(nn.Module):
@@ -70,6 +80,10 @@ class Predictor(nn.Module):
     def scores_and_members(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """`scores`, and those of a vote's members by name, from one pass."""
         return self.scores(batch), {}
+
+    def embeddings(self, batch: Batch) -> Tensor:
+        """The network's `embedding`, `[B, size]`. A vote's is its members', end to end."""
+        raise NotImplementedError
 
     def item_scores(self, batch: Batch) -> dict[str, dict[str, Tensor]]:
         """The network's `item_scores`, by label and item. Most models have none."""
@@ -219,24 +233,74 @@ class Predictor(nn.Module):
         self, inputs: Inputs, *, window: float | None = None, channels: bool = False, speakers: Rttm = None
     ) -> Iterator[Prediction]:
         """Like `timeline`, but results come in order as they are ready, and a bad input's last has an `error`."""
-        if window is None and self.listening.sound == "music":
-            window = _MUSIC_WINDOW
-        listener = Listener(self.listening, self.featurizers(), window=window, channels=channels, speakers=speakers)
-        for _, prediction in self._scored(listener.pieces(inputs)):
+        for _, prediction in self._scored(self._timeline_listener(window, channels, speakers).pieces(inputs)):
             if prediction.error and not prediction.failed:
                 say(prediction.error)
             else:
                 yield prediction
 
+    def embed(
+        self,
+        inputs: Inputs,
+        *,
+        timeline: bool = False,
+        window: float | None = None,
+        channels: bool = False,
+        speakers: Rttm = None,
+    ) -> list[Embedding]:
+        """One vector for each recording, for clustering and search. `np.array` makes the list into one array.
+
+        It is what the network's last layer reads, as the mean over the stretches of speech.
+
+        Args:
+            inputs: As for `predict`.
+            timeline: Give one vector for each stretch instead. A `window` implies it.
+            window: As for `timeline`.
+            channels: As for `predict`.
+            speakers: As for `predict`.
+
+        Raises:
+            DataError: An input cannot be read, or holds no speech.
+        """
+        return list(
+            self.stream_embeddings(inputs, timeline=timeline, window=window, channels=channels, speakers=speakers)
+        )
+
+    def stream_embeddings(
+        self,
+        inputs: Inputs,
+        *,
+        timeline: bool = False,
+        window: float | None = None,
+        channels: bool = False,
+        speakers: Rttm = None,
+    ) -> Iterator[Embedding]:
+        """Like `embed`, but the vectors come in order as they are ready."""
+        if timeline or window is not None:
+            pieces = self._timeline_listener(window, channels, speakers).pieces(inputs)
+            return (embedding for _, embedding in of_stretches(self._computed(pieces, self._embed_batch)))
+        pieces = Listener(self.listening, self.featurizers(), channels=channels, speakers=speakers).pieces(inputs)
+        return of_recordings(of_stretches(self._computed(pieces, self._embed_batch)))
+
+    def _timeline_listener(self, window: float | None, channels: bool, speakers: Rttm) -> Listener:
+        if window is None and self.listening.sound == "music":
+            window = _MUSIC_WINDOW
+        return Listener(self.listening, self.featurizers(), window=window, channels=channels, speakers=speakers)
+
     def _scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, Prediction]]:
-        """Each piece's `place` and result.
+        """Each piece's `place` and result."""
+        for piece, values in self._computed(pieces, self._score_batch):
+            yield piece.place, of_piece(piece, values or {}, self.task)
+
+    def _computed(self, pieces: Iterable[Piece], compute: _Compute) -> Iterator[tuple[Piece, Any]]:
+        """Each piece with what `compute` gives for it, or with None if it has an error.
 
         On a CPU, batches run side by side, one to a core; a lone or long one gets all. A GPU gets one at a time.
         """
         most, on_cpu = batch_seconds(self.device), self.device.type == "cpu"
         long = most * torch.get_num_threads()
         groups = in_groups(pieces, lambda piece: piece.seconds, most if on_cpu else _SORTED_BATCHES * most)
-        training, score = self.training, partial(self._score_group, most)
+        training, score = self.training, partial(_compute_group, compute, most)
         self.eval()
         try:
             for alone, run in itertools.groupby(groups, lambda group: group[0].seconds > long):
@@ -246,12 +310,9 @@ class Predictor(nn.Module):
         finally:
             self.train(training)
 
-    def _score_group(self, most_seconds: float, pieces: Sequence[Piece]) -> list[tuple[int, Prediction]]:
-        good = np.flatnonzero([not piece.error for piece in pieces])
-        rows: dict[int, dict[str, Any]] = {}
-        for batch in by_length(np.array([piece.seconds for piece in pieces]), good, len(pieces), most_seconds):
-            rows |= zip(batch, halving(self._score_batch, [pieces[place] for place in batch]), strict=True)
-        return [(piece.place, of_piece(piece, rows.get(place, {}), self.task)) for place, piece in enumerate(pieces)]
+    @torch.no_grad()
+    def _embed_batch(self, pieces: Sequence[Piece]) -> list[np.ndarray]:
+        return list(self.embeddings(as_batch(pieces, self.featurizers(), self.device)).cpu().numpy())
 
     @torch.no_grad()
     def _score_batch(self, pieces: Sequence[Piece]) -> list[dict[str, Any]]:

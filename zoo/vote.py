@@ -92,6 +92,9 @@ class SoftVote(Predictor):
     def scores(self, batch: Batch) -> Tensor:
         return self.combine(self.member_scores(batch))
 
+    def embeddings(self, batch: Batch) -> Tensor:
+        return torch.cat([member.embeddings(batch) for member in self.voters().values()], 1)
+
     def scores_and_members(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         members = self.member_scores(batch)
         return self.combine(members), dict(zip(self.names, members.unbind(-1), strict=True))

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,8 +36,8 @@ from mejaj.featurizers.ops.threads import map_on_cores
 _FILES_AT_ONCE, _FILES_ON_A_GPU = 16, 64
 _VALUES_AT_ONCE = 1 << 23
 
-_Block = tuple[list[str], np.ndarray, np.ndarray]
-"""Each row's input and frame number, and the features `[C, rows]`."""
+_Block = tuple[dict[str, Any], np.ndarray]
+"""The columns that say what each row is of, such as `input` and `frame`, and the features `[C, rows]`."""
 
 
 def _waveform(name: str, item: Source, rate: int, shortest: float) -> Tensor:
@@ -85,50 +86,59 @@ def _features(featurizer: AudioFeaturizer, inputs: Sequence[tuple[str, Source]])
         raise AudioError(f"Nothing was written, because of these inputs:\n{some(faults, 20, chr(10))}")
 
 
-def _blocks(features: Iterable[tuple[str, np.ndarray]]) -> Iterator[_Block]:
-    held: list[tuple[str, np.ndarray]] = []
+def _blocks(items: Iterable[_Block]) -> Iterator[_Block]:
+    held: list[_Block] = []
     size = 0
-    for item in itertools.chain(features, [None]):
+    for item in itertools.chain(items, [None]):
         if held and (item is None or size > _VALUES_AT_ONCE):
-            names = [name for name, values in held for _ in range(values.shape[1])]
-            frames = np.concatenate([np.arange(values.shape[1]) for _, values in held])
-            yield names, frames, np.ascontiguousarray(np.concatenate([values for _, values in held], axis=1))
+            yield _joined(held)
             held, size = [], 0
         if item is not None:
             held.append(item)
             size += item[1].size
 
 
-def _write_parquet(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
+def _joined(blocks: Iterable[_Block]) -> _Block:
+    keys, values = zip(*blocks, strict=True)
+    columns = {name: [cell for own in keys for cell in own[name]] for name in keys[0]}
+    return columns, np.ascontiguousarray(np.concatenate(values, axis=1))
+
+
+def _write_parquet(path: Path, names: Sequence[str], blocks: Iterable[_Block]) -> None:
     from pyarrow import parquet
 
-    types = [pa.string(), pa.int64(), *[pa.float32()] * (len(header) - 2)]
-    schema = pa.schema(zip(header, types, strict=True))
-    with parquet.ParquetWriter(path, schema, use_dictionary=["input"]) as writer:
-        for names, frames, values in blocks:
-            writer.write_table(pa.table([names, frames, *values], schema=schema))
+    tables = (pa.table([*keys.values(), *values], [*keys, *names]) for keys, values in blocks)
+    with parquet.ParquetWriter(path, (first := next(tables)).schema, use_dictionary=["input"]) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
 
 
-def _write_csv(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
+def _write_csv(path: Path, names: Sequence[str], blocks: Iterable[_Block]) -> None:
     from pyarrow.csv import WriteOptions, write_csv
 
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(header)
     with path.open("wb") as file:
-        file.write(line.getvalue().encode())
-        for names, frames, values in blocks:
-            safe = {name: csv_text(name) for name in set(names)}
-            table = pa.table([[safe[name] for name in names], frames, *values], header)
-            write_csv(table, file, WriteOptions(include_header=False))
+        for keys, values in blocks:
+            if not file.tell():
+                csv.writer(line := io.StringIO(), lineterminator="\n").writerow([*keys, *names])
+                file.write(line.getvalue().encode())
+            safe = {name: csv_text(name) for name in set(keys["input"])}
+            columns = keys | {"input": [safe[name] for name in keys["input"]]}
+            write_csv(pa.table([*columns.values(), *values], [*keys, *names]), file, WriteOptions(include_header=False))
 
 
-def _write_npz(path: Path, header: list[str], blocks: Iterable[_Block]) -> None:
-    names, frames, values = (np.concatenate(part, axis=-1) for part in zip(*blocks, strict=True))
+def _write_npz(path: Path, names: Sequence[str], blocks: Iterable[_Block]) -> None:
+    keys, values = _joined(blocks)
     with path.open("wb") as file:
-        np.savez(file, input=names, frame=frames, features=values.T, columns=header[2:])
+        np.savez(file, **keys, features=values.T, columns=names)
 
 
 WRITERS = {".parquet": _write_parquet, ".csv": _write_csv, ".npz": _write_npz}
+
+
+def write_features(out: Path, names: Sequence[str], items: Iterable[_Block]) -> None:
+    """Write some rows as they come, in the format that the file's name ends in. `names` are those of the features."""
+    with new_file(out) as partial:
+        WRITERS[out.suffix.lower()](partial, names, _blocks(items))
 
 
 def export_features(featurizer: AudioFeaturizer, inputs: Input | Iterable[Input], out: Path) -> int:
@@ -140,8 +150,9 @@ def export_features(featurizer: AudioFeaturizer, inputs: Input | Iterable[Input]
     named = list(expand(inputs))
     if not named:
         raise AudioError("No input was given. Name audio files or folders.")
-    with new_file(out) as partial:
-        WRITERS[out.suffix.lower()](
-            partial, ["input", "frame", *featurizer.columns], _blocks(_features(featurizer, named))
-        )
+    items = (
+        ({"input": [name] * values.shape[1], "frame": range(values.shape[1])}, values.astype(np.float32, copy=False))
+        for name, values in _features(featurizer, named)
+    )
+    write_features(out, featurizer.columns, items)
     return len(named)

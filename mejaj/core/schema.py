@@ -138,6 +138,13 @@ class EvaluationOptions(DataOptions):
     adapt: bool = False
 
 
+class SuggestionOptions(DataOptions):
+    """How unlabelled data is read, and how many of its clips to suggest. `seed` samples from large data."""
+
+    count: Annotated[int, Field(ge=1, le=1000)] = 40
+    seed: NonNegativeInt = 0
+
+
 class Recipe(CorpusOptions, EvaluationOptions, Member):
     """Everything that decides a run."""
 

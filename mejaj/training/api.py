@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from mejaj.core.components.registry import builtin_models, names
 from mejaj.core.components.specs import FeaturizerSpec, options_of
 from mejaj.core.console import say, silence
 from mejaj.core.errors import DataError, MejajError
 from mejaj.core.files import refuse_existing
 from mejaj.core.recipes import checked, find_recipe, load_recipe, override
-from mejaj.core.schema import CorpusOptions, EvaluationOptions
+from mejaj.core.schema import CorpusOptions, EvaluationOptions, SuggestionOptions
 from mejaj.training.launch import run_recipe
 from mejaj.training.runtime.setup import Setup
 from mejaj.training.search.space import pinned
@@ -174,15 +175,63 @@ def check(data: Data | Sequence[Data], **options: Any) -> Inspection:
     return inspect_corpus(*check_audio(read_data(sources, settings)), settings)
 
 
-def featurize(
-    featurizer: str | AudioFeaturizer, /, inputs: Input | Iterable[Input], out: PathLike, **options: Any
-) -> None:
-    """Write the features of audio files or folders to a file.
+def suggest(model: PathLike | Predictor, data: Data | Sequence[Data], out: PathLike, **options: Any) -> list[str]:
+    """Write a table of the unlabelled clips most worth labelling. With its labels filled in, `finetune` takes it.
 
     Args:
-        featurizer: A name from `mejaj list`, or a featurizer.
+        model: A built-in name, a run or model folder, a Hub id, or a loaded model.
+        data: A folder of clips in any layout, or as for `train`. Labels in it are not read.
+        out: A new `.csv` file.
+        options: `count`, which is 40 by default, and the recipe keys for data, such as `speaker` and `where`.
+
+    Returns:
+        The ids of the clips, best first.
+
+    Raises:
+        MejajError: The model or the data cannot be read, or `out` exists.
+    """
+    settings, sources = checked(SuggestionOptions, override({}, options)), _sources(data)
+    if (path := Path(out).expanduser()).suffix.lower() != ".csv":
+        raise MejajError(f"{out} must end in .csv.")
+    refuse_existing(path, folder=False)
+    from mejaj.training.suggestions import suggest_clips
+    from mejaj.zoo.storage.loading import load
+
+    return suggest_clips(load(model) if isinstance(model, str | os.PathLike) else model, sources, settings, path)
+
+
+def _is_model(given: object) -> bool:
+    """Whether something names or is a model. A featurizer's name wins, and a bare unknown word is taken for one."""
+    if not isinstance(given, str):
+        return isinstance(given, os.PathLike) or hasattr(given, "stream_embeddings")
+    return given not in names("featurizer") and (given in builtin_models() or "/" in given or Path(given).exists())
+
+
+def _embed(model: Any, inputs: Input | Iterable[Input], out: Path, timeline: bool) -> None:
+    from mejaj.zoo.embeddings import write_embeddings
+    from mejaj.zoo.storage.loading import load
+
+    loaded = load(model) if isinstance(model, str | os.PathLike) else model
+    count, size = write_embeddings(loaded.stream_embeddings(inputs, timeline=timeline), out)
+    say(f"Wrote {count} embedding(s) of {size} values to {out}")
+
+
+def featurize(
+    featurizer: PathLike | AudioFeaturizer | Predictor,
+    /,
+    inputs: Input | Iterable[Input],
+    out: PathLike,
+    *,
+    timeline: bool = False,
+    **options: Any,
+) -> None:
+    """Write the features of audio files or folders, or a model's embeddings of them, to a file.
+
+    Args:
+        featurizer: A featurizer, by its name in `mejaj list` or built; or a model, as for `evaluate`.
         inputs: Audio files, folders of them, or `(samples, sample_rate)` pairs.
         out: A new `.parquet`, `.csv` or `.npz` file.
+        timeline: With a model, write a row for each stretch of speech instead of each recording.
         options: Those of a featurizer that is given by name. It works at 16 kHz unless they give a `sample_rate`.
 
     Raises:
@@ -192,13 +241,19 @@ def featurize(
     if path.suffix.lower() not in (".parquet", ".csv", ".npz"):
         raise MejajError(f"{out} must end in .parquet, .csv or .npz.")
     refuse_existing(path, folder=False)
+    if _is_model(featurizer):
+        if options:
+            raise MejajError(f"{next(iter(options))}= is a featurizer's option. A model brings its own settings.")
+        return _embed(featurizer, inputs, path, timeline)
+    if timeline:
+        raise MejajError("A timeline needs a model, such as emotion. A featurizer gives a row for each frame.")
     if isinstance(featurizer, str):
         rate = {"sample_rate": 16_000} if "sample_rate" in options_of("featurizer", featurizer).model_fields else {}
         built: AudioFeaturizer = checked(FeaturizerSpec, override({"name": featurizer, **rate}, options)).build()
     elif options:
         raise MejajError("Options apply to a featurizer that is given by name. Pass them to its class instead.")
     else:
-        built = featurizer
+        built = cast("AudioFeaturizer", featurizer)
     from mejaj.datamodules.features.export import export_features
 
     count = export_features(built, inputs, path)

@@ -29,7 +29,7 @@ from mejaj.zoo.vote import SoftVote
 
 
 @torch.no_grad()
-def _each_row(
+def each_row(
     compute: Callable[[Batch], Tensor], model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray, copy: int
 ) -> np.ndarray:
     """What `compute` gives for some rows, as the mean over their stretches. Under DDP every rank gets it all."""
@@ -54,7 +54,7 @@ def score_rows(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarra
             return torch.cat([model.combine(members)[..., None], members], -1)
         return model.scores(batch)[..., None]
 
-    return _each_row(compute, model, features, rows, copy)
+    return each_row(compute, model, features, rows, copy)
 
 
 def score_items(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarray) -> dict[str, Tensor]:
@@ -62,7 +62,7 @@ def score_items(model: Predictor, features: Sequence[FeatureSet], rows: np.ndarr
     if not (isinstance(model, Model) and (network := model.network).item_names):
         return {}
     found = torch.from_numpy(
-        _each_row(lambda batch: network.item_counts(*model.scaled(batch)), model, features, rows, 0)
+        each_row(lambda batch: network.item_counts(*model.scaled(batch)), model, features, rows, 0)
     )
     found[..., 0].round_()
     return dict(zip(network.item_names, found.unbind(1), strict=True))

@@ -18,6 +18,8 @@ class AttentionHead(Network):
         dropout: The share of pooled values dropped in training.
     """
 
+    output_layer = "output"
+
     def __init__(
         self, inputs: int, outputs: int, *, hidden: PositiveInt = 128, dropout: NonNegativeFloat = 0.1
     ) -> None:

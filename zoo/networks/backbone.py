@@ -55,6 +55,7 @@ class TimmBackbone(Network):
     """
 
     holds_checkpoint = True
+    output_layer = "output"
 
     started: Tensor
     """Whether the checkpoint has been read. Further training keeps what was learned."""

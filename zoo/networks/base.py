@@ -1,5 +1,6 @@
 """The contract of networks."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from mejaj.core.components.specs import Component
 from mejaj.core.errors import RecipeError
 from mejaj.core.task import Task
+from mejaj.featurizers.ops.masking import masked_mean
 
 
 class Network(Component, nn.Module):
@@ -24,6 +26,8 @@ class Network(Component, nn.Module):
     """Whether its weights hold the features of single training clips, of which a model's card then warns."""
     holds_checkpoint: ClassVar[bool] = False
     """Whether its weights hold all that it read from its option `checkpoint`, so that a pushed model needs none."""
+    output_layer: ClassVar[str | None] = None
+    """The name of the submodule whose result `forward` returns. What that layer reads is the network's `embedding`."""
     item_names: Sequence[str] = ()
     """Its yes-or-no outputs below the labels. A run scores `item_counts` against the columns `item_NAME_high`."""
 
@@ -36,6 +40,16 @@ class Network(Component, nn.Module):
     def finetune_settings(self) -> dict[str, Any]:
         """The recipe keys with which `finetune` trains it by default. They may include `network`."""
         return {"epochs": 20, "lr": 3e-4, "batch_size": 16}
+
+    def embedding(self, features: Tensor, frames: Tensor) -> Tensor:
+        """One vector `[B, size]` for each clip: what the `output_layer` reads, or else the mean of the frames."""
+        if self.output_layer is None:
+            return masked_mean(features, frames)[..., 0]
+        # A copy that shares the tensors, since a hook on the layer would also catch other threads' batches.
+        shared: dict[int, Any] = {id(tensor): tensor for tensor in (*self.parameters(), *self.buffers())}
+        return copy.deepcopy(self, shared | {id(self.get_submodule(self.output_layer)): nn.Identity()})(
+            features, frames
+        )
 
     def item_scores(self, features: Tensor, frames: Tensor) -> dict[str, dict[str, Tensor]]:
         """For each label, named values `[B]` behind its score. They become a prediction's `items`."""

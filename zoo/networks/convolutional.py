@@ -48,6 +48,8 @@ class NormalScores(nn.Module):
 
 
 class _Stream(Network):
+    output_layer = "head.4"
+
     def __init__(
         self,
         inputs: int,

@@ -59,6 +59,7 @@ class RecurrentLayers(nn.Module):
 class _RecurrentNetwork(Network):
     cell: ClassVar[Cell]
     bidirectional: ClassVar[bool]
+    output_layer = "head.4"
 
     def __init__(
         self,
