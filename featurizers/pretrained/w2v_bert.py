@@ -4,6 +4,7 @@ transformers' class loads all 24 layers and computes its filterbank in NumPy, wi
 read into the layers below, and a test holds them equal to transformers' own.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -22,13 +23,7 @@ from mejaj.featurizers.pretrained.weights import Weights, linear
 from mejaj.featurizers.spectral.kaldi import KaldiBands
 
 # In the order in which a layer computes them, each with the last of the layer's parts that it needs.
-_TAPS = {
-    "hidden": "first.expand",
-    "attention": "attention.qkv",
-    "convolution": "convolution.norm",
-    "hidden2": "second.expand",
-    "output": "norm",
-}
+_TAPS = {"attention": "attention.qkv", "convolution": "convolution.norm", "hidden": "second.expand", "output": "norm"}
 
 # transformers' least power in a band, which it counts in 16-bit samples.
 _LEAST_POWER = 2**-23 / 2**30
@@ -102,8 +97,7 @@ class _Block(nn.Module):
 
     def taps(self, states: Tensor, distances: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
         """Those of `_TAPS`, each computed when it is asked for."""
-        yield (hidden := self.first(states))
-        states = torch.add(states, self.first.contract(hidden), alpha=0.5)
+        states = torch.add(states, self.first.contract(self.first(states)), alpha=0.5)
         yield (attended := self.attention(states, distances, mask))
         states = states + self.attention.merge(attended)
         yield (convolved := self.convolution(states))
@@ -136,9 +130,9 @@ class W2vBertEncoder(SpeechEncoder):
     frequency response has little effect. The other options are those of `WhisperEncoder`.
 
     Args:
-        layers: The layers to read, from 1. Later ones are neither run nor downloaded.
-        taps: What to read in each: the `hidden` units of its first feed-forward block, the `attention` heads' result,
-            the activations after its `convolution`, or its `output`.
+        layers: The layers to read, from 1; by default 4 to 6 of the 24. Later ones are neither run nor downloaded.
+        taps: What to read in each: its `output`, the `attention` heads' result, the activations after its
+            `convolution`, or the `hidden` units of its second feed-forward block.
     """
 
     def __init__(
@@ -146,7 +140,7 @@ class W2vBertEncoder(SpeechEncoder):
         *,
         checkpoint: str = "facebook/w2v-bert-2.0",
         layers: Sequence[PositiveInt] | None = None,
-        taps: Sequence[Literal["hidden", "attention", "convolution", "hidden2", "output"]] = ("output",),
+        taps: Sequence[Literal["output", "attention", "convolution", "hidden"]] = ("output",),
         pooling: Literal["mean_std", "mean", "none"] = "mean_std",
         trim_db: PositiveFloat | None = 30.0,
         rms: PositiveFloat | None = 0.05,
@@ -165,11 +159,11 @@ class W2vBertEncoder(SpeechEncoder):
             raise FeaturizerError(
                 f"'{checkpoint}' is not built like facebook/w2v-bert-2.0. Name that, or a tuned copy."
             )
-        width = dict.fromkeys(_TAPS, config["hidden_size"]) | dict.fromkeys(
-            ["hidden", "hidden2"], config["intermediate_size"]
-        )
+        width = dict.fromkeys(_TAPS, config["hidden_size"]) | {"hidden": config["intermediate_size"]}
         taps, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
-        layers = checked_layers(layers, config["num_hidden_layers"], checkpoint)
+        depth = config["num_hidden_layers"]
+        usual = range(max(depth // 6, 1), max(depth // 4, 1) + 1)
+        layers = checked_layers(usual if layers is None else layers, depth, checkpoint)
         network = _Network(source, config, layers[-1])
         super().__init__(
             network,
@@ -214,12 +208,11 @@ class W2vBertEncoder(SpeechEncoder):
         mask = None if unpadded else valid(frames, states.shape[1])[:, None, None]
         places, (left, right) = torch.arange(states.shape[1], device=states.device), self.reach
         distances, read = (places - places[:, None]).clamp(-left, right) + left, []
+        needed = 1 + max(map(list(_TAPS).index, self.taps))
         for layer, block in enumerate(self.network.blocks, 1):
-            results = {}
-            for tap, states in zip(_TAPS, block.taps(states, distances, mask), strict=True):  # noqa: B020
-                results[tap] = states
-                if layer == self.layers[-1] and all(wanted in results for wanted in self.taps):
-                    break
+            steps = itertools.islice(block.taps(states, distances, mask), needed if layer == self.layers[-1] else None)
+            results = dict(zip(_TAPS, steps, strict=False))
+            states = results.get("output", states)
             if layer in self.layers:
                 read += [results[tap].narrow(1, 0, width) for tap in self.taps]
         return read, frames
