@@ -16,7 +16,7 @@ from mejaj.featurizers.ops.threads import map_on_cores
 from mejaj.featurizers.ops.tracing import at_most, ceil_div, is_traced, on_host
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import HALF_DEVICES, use_int8
-from mejaj.featurizers.pretrained.tuning import Pretrained, Tune
+from mejaj.featurizers.pretrained.tuning import Pretrained, Tune, has_bfloat16
 from mejaj.featurizers.transforms.conditioning import NormalizeVolume, TrimSilence
 
 SAMPLE_RATE = 16_000
@@ -65,7 +65,7 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         self.identify(network, checkpoint, digest)
         self.network = network.float().eval()
         self.open_layers(stages, tune, lora_rank, layer_decay)
-        self.rounds = precision == "int8" and tune == "none"
+        self.rounds, self.steps_round = precision == "int8" and tune == "none", precision == "int8"
         if self.rounds:
             use_int8(network)
         self.pooling = pooling
@@ -126,6 +126,8 @@ class SpeechEncoder(Pretrained, AudioFeaturizer):
         """
         waveforms = windows[0]
         plain = waveforms.dtype == torch.float32 and not waveforms.requires_grad and not is_traced()
+        if self.in_step and self.steps_round and has_bfloat16(waveforms.device):
+            return self._read(*windows, torch.autocast(waveforms.device.type, torch.bfloat16))
         if self.rounds and plain and waveforms.device.type in HALF_DEVICES:
             values, frames = self._read(*windows, torch.autocast(waveforms.device.type, torch.float16))
             if values.isfinite().all():

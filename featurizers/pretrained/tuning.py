@@ -1,6 +1,7 @@
 """Fine-tuning a pretrained encoder: which tensors learn, how fast, and moving them to another depth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, Self
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from mejaj.core.components.specs import Component, Spec
 from mejaj.core.errors import FeaturizerError
+from mejaj.featurizers.ops.masking import valid
 from mejaj.featurizers.options import require_between, require_choice
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.frozen import checked_digest, freeze
@@ -25,6 +27,8 @@ class Pretrained(Component, nn.Module):
     revision: str | None
     rates: dict[str, float]
     """For the name of each tuned module of `network`, its share of the learning rate."""
+    in_step = False
+    """Whether it is in a `tuning_step`."""
 
     def spec(self) -> Spec:
         return super().spec().model_copy(update={"digest": self.digest, "revision": self.revision})
@@ -73,6 +77,41 @@ class Pretrained(Component, nn.Module):
 
 def _encoders(module: nn.Module) -> list[Pretrained]:
     return [part for part in module.modules() if isinstance(part, Pretrained)]
+
+
+def is_tuned(featurizer: nn.Module) -> bool:
+    """Whether training changes a pretrained encoder in it through `tune`."""
+    return any(encoder.rates and encoder.trainable for encoder in _encoders(featurizer))
+
+
+@contextmanager
+def tuning_step(featurizer: nn.Module) -> Iterator[None]:
+    """Let tuned encoders give rough features quickly: in bfloat16, and from a random part of the frames.
+
+    Their statistics then differ from those of whole clips, so the scaler must be fitted again after such training.
+    """
+    encoders = [encoder for encoder in _encoders(featurizer) if encoder.rates and encoder.trainable]
+    for encoder in encoders:
+        encoder.in_step = True
+    try:
+        yield
+    finally:
+        for encoder in encoders:
+            encoder.in_step = False
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether a device has instructions for it. Without them it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def drop_frames(states: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+    """A random half of each clip's frames `[B, frames, C]`, in any order (Koutini et al., Interspeech 2022)."""
+    draws = torch.rand(states.shape[:2], device=states.device).masked_fill(~valid(frames, states.shape[1]), 2)
+    kept = draws.argsort(1)[:, : (states.shape[1] + 1) // 2]
+    return states.take_along_dim(kept[..., None], 1), (frames + 1) // 2
 
 
 def by_rate(featurizer: nn.Module) -> dict[float, list[nn.Parameter]]:

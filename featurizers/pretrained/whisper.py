@@ -19,6 +19,7 @@ from mejaj.featurizers.ops.tracing import at_least, ceil_div, is_traced, on_host
 from mejaj.featurizers.options import checked_layers
 from mejaj.featurizers.pretrained.checkpoints import Checkpoint
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder, checked_taps, noise_floor
+from mejaj.featurizers.pretrained.tuning import drop_frames
 from mejaj.featurizers.pretrained.weights import Weights, linear
 from mejaj.featurizers.spectral.mel import MelSpectrogram
 
@@ -97,8 +98,8 @@ class WhisperEncoder(SpeechEncoder):
         trim_db: Cut leading and trailing audio this far below the loudest moment; `None` keeps it.
         rms: Scale each clip to this level, so that volume does not matter; `None` keeps it.
         floor_db: Add the spectrum of white noise this far below `rms`, which hides fainter noise and digital silence.
-        precision: `int8` is twice as fast on an x86 CPU, and means float16 on a CUDA GPU. Other devices, gradients
-            and `tune` always use `float32`.
+        precision: `int8` is twice as fast on an x86 CPU, and means float16 on a CUDA GPU. Other devices and
+            gradients use `float32`. So does `tune`, but for training steps in bfloat16 where the device has it.
         tune: Train low-rank adapters on the linear layers (`lora`) or the layers themselves (`full`).
         lora_rank: The adapters' rank.
         layer_decay: With `tune`, each layer learns this many times as fast as the one above it.
@@ -171,7 +172,10 @@ class WhisperEncoder(SpeechEncoder):
     def read(self, mel: Tensor, frames: Tensor) -> tuple[list[Tensor], Tensor]:
         """`encode`, from the result of `log_mel`."""
         states = self.network.embed(mel, frames)
-        frames, width = (frames + 1) // 2, states.shape[1]
+        frames = (frames + 1) // 2
+        if self.in_step and self.pooling != "none":  # Each frame has its position by now, so attention needs no order.
+            states, frames = drop_frames(states, frames)
+        width = states.shape[1]
         if is_traced():  # Attention exports only if it is known to have more than one frame.
             states = nn.functional.pad(states, (0, 0, 0, 1))
         unpadded = on_host(frames) and int(frames.min()) == states.shape[1]

@@ -14,6 +14,7 @@ from mejaj.core.components.specs import explain
 from mejaj.core.errors import RecipeError, suggest
 from mejaj.core.files import read_text
 from mejaj.core.schema import DataOptions, Recipe
+from mejaj.core.tuning import tuning_overrides
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -153,7 +154,10 @@ def load_recipe(recipe: str | os.PathLike[str], overrides: Mapping[str, Any] | N
     """Read a recipe, override some of its keys, and check it."""
     if is_dialog(path := find_recipe(recipe)):
         raise RecipeError(f"'{recipe}' analyses calls and trains nothing. Use it with `mejaj dialog --recipe`.")
-    return checked(Recipe, override(read_recipe(path), overrides or {}))
+    written, overrides = read_recipe(path), overrides or {}
+    plain = checked(Recipe, settings := override(written, overrides))
+    needed = tuning_overrides(plain, written, override({}, overrides))
+    return checked(Recipe, override(settings, needed)) if needed else plain
 
 
 def recipe_settings(recipe: Recipe) -> dict[str, Any]:

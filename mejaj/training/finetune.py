@@ -14,6 +14,7 @@ from mejaj.core.errors import RecipeError, some
 from mejaj.core.files import cache_folder, made_once
 from mejaj.core.recipes import checked, override
 from mejaj.core.schema import Recipe
+from mejaj.core.tuning import tuning_keys
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import feature_set
 from mejaj.datamodules.heard.hearings import completed
@@ -31,7 +32,7 @@ from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.loading import find_model, hub_address, load
 from mejaj.zoo.vote import SoftVote
 
-# Higher rates raised the validation loss on a hundred clips, which the head alone already fits.
+# For all but a pretrained encoder under a linear head, which takes `tuning_keys`.
 _DEPTHS = {
     "lora": {"epochs": 3, "featurizer_lr": 2e-5, "batch_size": 16},
     "full": {"epochs": 3, "featurizer_lr": 2e-6, "batch_size": 16},
@@ -84,10 +85,11 @@ class SourceModel:
 
     def recipe(self, overrides: Mapping[str, Any]) -> Recipe:
         """The recipe that fine-tunes it: its own members and vote, with settings that suit the depth."""
-        members = {}
+        members, depth = {}, str(overrides.get("depth"))
         for name, member in self.members.items():
             own = member.config().model_dump(mode="json", exclude={"task", "listening", "heard"})
-            training = member.network.finetune_settings() | _DEPTHS.get(str(overrides.get("depth")), {})
+            deeper = tuning_keys(_at_depth(own["featurizer"], depth), own["network"]) or _DEPTHS.get(depth, {})
+            training = member.network.finetune_settings() | deeper
             members[name] = own | {key: value for key, value in training.items() if key in own or key not in overrides}
         weights = {name: weight for name, _, weight in _voters(self.model)}
         own = {"members": members, "vote": weights} if isinstance(self.model, SoftVote) else members["model"]

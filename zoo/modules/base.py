@@ -23,6 +23,9 @@ from mejaj.zoo.predictor import Predictor
 from mejaj.zoo.storage.configs import models_of, settings_of
 from mejaj.zoo.storage.publishing import Upload
 
+_KEPT_CHANGE = 0.6
+"""The share of its change that a tuned encoder keeps (weight-space ensembling: Wortsman et al., CVPR 2022)."""
+
 
 def _metrics(task: Task, prefix: str) -> torchmetrics.MetricCollection:
     size = len(task.labels)
@@ -73,6 +76,7 @@ class ZooModule(lightning.LightningModule):
         super().__init__()
         self.model = model
         self.task = model.task
+        self._untuned: dict[Tensor, Tensor] = {}
         self.metrics: Any = torch.nn.ModuleDict({stage: _metrics(self.task, f"{stage}_") for stage in ("val", "test")})
         self.losses: Any = torch.nn.ModuleDict(
             {f"{stage}_loss": torchmetrics.MeanMetric(nan_strategy="disable") for stage in ("train", "val", "test")}
@@ -81,6 +85,27 @@ class ZooModule(lightning.LightningModule):
     def start(self, batches: Iterable[Batch]) -> None:
         """Fit what has a closed form (scalers, class weights, a linear head) on the training batches."""
         raise NotImplementedError
+
+    def tuned_parameters(self) -> list[Tensor]:
+        """The parameters that `finish` moves part of the way back to where the fit began."""
+        return []
+
+    def refit(self, batches: Iterable[Batch]) -> None:
+        """Fit again what `start` fitted on features that `tuned_parameters` have changed since."""
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """End a Trainer's fit of a tuned encoder. A second call does nothing."""
+        untuned, self._untuned = self._untuned, {}
+        for parameter, before in untuned.items():
+            parameter.lerp_(before.to(parameter.device), 1 - _KEPT_CHANGE)
+        if untuned:
+            self.refit(self.trainer.train_dataloader)  # type: ignore[arg-type]
+            self._agree()
+
+    def _agree(self) -> None:
+        if world_size() > 1:  # GPUs may round differently, and the ranks must be as one.
+            self.load_state_dict(from_first(lambda: cpu_state(self)))
 
     def loss_and_scores(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The mean loss, and the scores of `Predictor.scores`."""
@@ -121,6 +146,8 @@ class ZooModule(lightning.LightningModule):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self.train()  # A loaded model is in eval mode, and Lightning would leave it so.
+            # Now, since a continued fit is about to load its checkpoint.
+            self._untuned = {part: part.detach().to("cpu", copy=True) for part in self.tuned_parameters()}
             try:
                 self.model.config()
             except RecipeError as error:
@@ -136,8 +163,10 @@ class ZooModule(lightning.LightningModule):
         loaders = [self.trainer.train_dataloader, self.trainer.val_dataloaders]
         self.model.heard = joined(self.model.heard, heard_from(loaders))
         self.start(self.trainer.train_dataloader)  # type: ignore[arg-type]
-        if world_size() > 1:  # GPUs may round differently, and the ranks must start as one.
-            self.load_state_dict(from_first(lambda: cpu_state(self)))
+        self._agree()
+
+    def on_train_end(self) -> None:
+        self.finish()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameter_groups())

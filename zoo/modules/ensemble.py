@@ -115,6 +115,13 @@ class SoftVotingEnsemble(ZooModule):
                 raise ModelError(f"'{name}' orders its labels differently, so it can vote but not be trained here.")
             member.start(batches)
 
+    def tuned_parameters(self) -> list[Tensor]:
+        return [parameter for member in self.members for parameter in member.tuned_parameters()]
+
+    def refit(self, batches: Iterable[Batch]) -> None:
+        for member in self.members:
+            member.refit(batches)
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups, seen = [], set[Tensor]()
         for group in (group for member in self.members for group in member.parameter_groups()):
@@ -131,6 +138,7 @@ class SoftVotingEnsemble(ZooModule):
         return torch.stack(losses).sum(), self.model.combine(torch.stack(scores, -1))
 
     def on_train_end(self) -> None:
+        super().on_train_end()
         if self.fitted:
             self.fit_weights(self.trainer.val_dataloaders)  # type: ignore[arg-type]
 

@@ -17,7 +17,7 @@ from mejaj.datamodules.distributed import ALONE, Ranks
 from mejaj.datamodules.features.inputs import feature_key
 from mejaj.datamodules.loaders import Loader
 from mejaj.featurizers.ops.masking import valid
-from mejaj.featurizers.pretrained.tuning import by_rate
+from mejaj.featurizers.pretrained.tuning import by_rate, is_tuned, tuning_step
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
 from mejaj.zoo.networks.linear import LinearHead
@@ -25,11 +25,17 @@ from mejaj.zoo.ridge import Rows, fit_ridge
 from mejaj.zoo.storage.loading import build
 
 _WARM_UP = 0.1
+_TUNING_DROPOUT = 0.3
 
 
 def _cosine(step: int, steps: float) -> float:
     """The share of the learning rate at a step: it climbs for a tenth of the steps, and falls as half a cosine."""
     return min((step + 1) / (_WARM_UP * steps), 1) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+
+
+def _ranks_for(batches: Iterable[Batch]) -> Ranks:
+    """A loader that is not ours may hold other clips on each rank, so its batches cannot be shared out."""
+    return Ranks.all() if isinstance(batches, Loader) else ALONE
 
 
 def as_model(model: Model | dict[str, Any]) -> Model:
@@ -48,6 +54,10 @@ class Supervised(ZooModule):
 
     When training starts, the scalers are fitted on the training batches and a `LinearHead` is set to its ridge
     solution. A model that was trained before keeps what it has.
+
+    A tuned encoder under such a head learns from rough features, since the head already fits the exact ones. When
+    training ends, it goes part of the way back, the scaler is fitted again, and the head is averaged with a new
+    ridge solution.
 
     Args:
         model: A `Model` whose task is of this module's kind, or a mapping of its `task`, `featurizer` and `network`.
@@ -105,7 +115,12 @@ class Supervised(ZooModule):
         raise NotImplementedError
 
     def loss_and_scores(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.model(batch)
+        if self.training and self.tuned_parameters():
+            with tuning_step(self.model.featurizer):
+                features, frames = self.model.scaled(batch)
+            outputs = self.model.network(nn.functional.dropout(features, _TUNING_DROPOUT), frames)
+        else:
+            outputs = self.model(batch)
         return self.loss(outputs.float(), self.encode(targets)), self.model.activate(outputs.detach())
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -141,9 +156,39 @@ class Supervised(ZooModule):
 
     @torch.no_grad()
     def start(self, batches: Iterable[Batch]) -> None:
+        model, head, ranks = self.model, self.ridge_head(), _ranks_for(batches)
+        if model.started:
+            seen = ranks.joined([labelled(batch).cpu() for batch in self.on_device(batches, ranks)])
+        else:
+            seen, batches = self._fit_scaler(batches, ranks)
+            if self.kind == "regression":
+                model.target_scaler.fit(seen)
+        self.frequencies.copy_(self.encode(torch.cat(seen).to(self.device)).mean(0))
+        if head and not model.started:
+            self._solve(head, batches, ranks)
+        model.network.before_training()
+        model.started.fill_(True)
+
+    def tuned_parameters(self) -> list[Tensor]:
+        featurizer = self.model.featurizer
+        tunes = self.ridge_head() and is_tuned(featurizer)
+        return [parameter for parameter in featurizer.parameters() if parameter.requires_grad] if tunes else []
+
+    @torch.no_grad()
+    def refit(self, batches: Iterable[Batch]) -> None:
+        if not (self.tuned_parameters() and (head := self.ridge_head())):
+            return
+        scaler, ranks = self.model.scaler, _ranks_for(batches)
+        scale, trained = scaler.scale.clone(), [parameter.clone() for parameter in head.parameters()]
+        _, batches = self._fit_scaler(batches, ranks)
+        scaler.scale.clamp_(min=scale)  # A unit that tuning has all but silenced may still answer a new clip.
+        self._solve(head, batches, ranks)
+        for parameter, before in zip(head.parameters(), trained, strict=True):
+            parameter.lerp_(before, 0.5)
+
+    def _fit_scaler(self, batches: Iterable[Batch], ranks: Ranks) -> tuple[list[Tensor], Iterable[Batch]]:
+        """Gives the targets, and the batches from which to solve a linear head."""
         model, training, head = self.model, self.model.training, self.ridge_head()
-        # A loader that is not ours may hold other clips on each rank, so its batches cannot be shared out.
-        ranks = Ranks.all() if isinstance(batches, Loader) else ALONE
         # A trainable featurizer's output is not cached, and the ridge regression reads it several times.
         kept: list[Batch] = []
         seen: list[Tensor] = []
@@ -157,22 +202,16 @@ class Supervised(ZooModule):
                     kept.append(replace(batch, inputs={"pooled": pooled}).to(torch.device("cpu")))
                 yield features[..., 0] if features.shape[-1] == 1 else features.mT[valid(counts, features.shape[-1])]
 
-        if model.started:
-            seen = [labelled(batch).cpu() for batch in self.on_device(batches, ranks)]
-        else:
-            model.eval().scaler.fit(frames(), ranks)
-            model.train(training)
+        model.eval().scaler.fit(frames(), ranks)
+        model.train(training)
         seen, kept = ranks.joined(seen), ranks.joined(kept)
         for batch in kept:  # A trainable featurizer's key differs from process to process.
             batch.inputs = {feature_key(model.featurizer): batch.inputs["pooled"]}
-        if self.kind == "regression" and not model.started:
-            model.target_scaler.fit(seen)
-        self.frequencies.copy_(self.encode(torch.cat(seen).to(self.device)).mean(0))
-        if head and not model.started:
-            prior = None if self.prior is None else self.prior.to(self.device) * model.scaler.scale[:, None]
-            head.assign(*fit_ridge(partial(self._rows, kept or batches, head), head.penalties, self.loss, prior, ranks))
-        model.network.before_training()
-        model.started.fill_(True)
+        return seen, kept or batches
+
+    def _solve(self, head: LinearHead, batches: Iterable[Batch], ranks: Ranks) -> None:
+        prior = None if self.prior is None else self.prior.to(self.device) * self.model.scaler.scale[:, None]
+        head.assign(*fit_ridge(partial(self._rows, batches, head), head.penalties, self.loss, prior, ranks))
 
     def _rows(self, batches: Iterable[Batch], head: LinearHead, ranks: Ranks) -> Iterator[Rows]:
         for batch in self.on_device(batches, ranks):

@@ -24,6 +24,10 @@ from mejaj.zoo.modules.supervised import Supervised
 _LATEST = "latest-epoch"
 
 
+def _validation_loss(module: Supervised) -> float:
+    return gathered(module.mean_loss(module.trainer.val_dataloaders or ()))[0]
+
+
 class _Epochs(lightning.Callback):
     """What a continued fit needs to equal an unbroken one: a seed for each epoch, the logged values, and the best.
 
@@ -33,6 +37,7 @@ class _Epochs(lightning.Callback):
     def __init__(self, context: RunContext, patience: int | None, table: CSVLogger) -> None:
         self.context, self.patience, self.table = context, patience, table
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
+        self.untuned: tuple[float, int, dict[str, torch.Tensor]] | None = None
         self.epochs = 0
         self.history: History = {}
 
@@ -42,10 +47,11 @@ class _Epochs(lightning.Callback):
         self.table.log_metrics({"epoch": epoch, **row}, epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "epochs": self.epochs, "history": self.history}
+        return {"best": self.best, "untuned": self.untuned, "epochs": self.epochs, "history": self.history}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.best, self.epochs, self.history = state["best"], state["epochs"], state["history"]
+        self.untuned = state["untuned"]
         self.context.advance(self.epochs)
         for epoch in range(self.epochs):  # The logger starts its file afresh, so no row of a killed epoch stays.
             self._write(epoch + 1)
@@ -53,8 +59,10 @@ class _Epochs(lightning.Callback):
     def on_train_epoch_start(self, trainer: lightning.Trainer, module: lightning.LightningModule) -> None:
         # A ridge start is a model in its own right, which an epoch must beat to be kept.
         if self.patience and not self.epochs and isinstance(module, Supervised) and module.ridge_head():
-            self.best = gathered(module.mean_loss(trainer.val_dataloaders or ()))[0], 0, cpu_state(module)
-            self.history["start_val_loss"] = [round(self.best[0], 5)]
+            start = _validation_loss(module), 0, cpu_state(module)
+            self.history["start_val_loss"] = [round(start[0], 5)]
+            # A tuned encoder's epochs show their worth only when finished, so the best meets the start at the end.
+            self.best, self.untuned = (None, start) if module.tuned_parameters() else (start, None)
         # An epoch draws the same numbers whether or not the process ran the epochs before it.
         reseed(int(np.random.SeedSequence([self.context.seed, self.epochs, rank()]).generate_state(1)[0]))
 
@@ -77,6 +85,10 @@ class _Epochs(lightning.Callback):
         self.context.advance((trainer.max_epochs or 0) - self.epochs)
         if self.best:
             module.load_state_dict(self.best[2])
+        if self.untuned and isinstance(module, Supervised):
+            module.finish()
+            if _validation_loss(module) >= self.untuned[0]:
+                module.load_state_dict(self.untuned[2])
 
 
 class _EachEpoch(lightning.pytorch.callbacks.Checkpoint):

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from mejaj.core.components.specs import FeaturizerSpec
 from mejaj.core.errors import FeaturizerError
 from mejaj.datamodules.features.inputs import feature_key
-from mejaj.featurizers.pretrained.tuning import by_rate, carry_over
+from mejaj.featurizers.pretrained.tuning import by_rate, carry_over, drop_frames, tuning_step
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +143,27 @@ def test_lower_layers_learn_more_slowly_inside_another_featurizer(specs):
 def test_options_out_of_range_are_named(specs, options):
     with pytest.raises(FeaturizerError, match=f"{next(iter(options))} must be from"):
         build(specs["whisper"], tune="lora", **options)
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_a_tuning_step_gives_rough_features_with_gradients_and_leaves_no_trace(spec, precision, monkeypatch):
+    monkeypatch.setattr("mejaj.featurizers.pretrained.encoder.has_bfloat16", lambda _: True)
+    encoder = build(spec, tune="lora", **({"precision": precision} if "precision" in spec else {}))
+    exact = features(encoder, spec)
+    with tuning_step(encoder):
+        rough, _ = encoder(*inputs(spec))
+    rough.sum().backward()
+    same = spec["name"] == "text" or (precision == "float32" and spec["name"] != "whisper")
+    assert rough.dtype == torch.float32 and torch.allclose(rough, exact, atol=1e-4) == same
+    assert torch.cosine_similarity(rough, exact).min() > 0.9
+    assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
+    assert torch.equal(features(encoder, spec), exact)
+
+
+def test_dropping_frames_keeps_half_of_each_clips_own_and_no_padding():
+    torch.manual_seed(0)
+    frames = torch.arange(1, 20)
+    states, counts = drop_frames(torch.arange(19)[None, :, None].expand(19, -1, 2), frames)
+    for own, count, before in zip(states[..., 0].tolist(), counts, frames, strict=True):
+        assert len(set(own[:count])) == (before + 1) // 2 and max(own[:count]) < before
+    assert max(states[-1, :, 0]) >= counts[-1]
