@@ -26,7 +26,10 @@ _TRUST, _TRUST_CLIPS = 0.4, 40
 
 @dataclass
 class Rows:
-    """Clips as `features[N, D]` of unit variance, `targets[N, O]`, `weights[N]` of mean about 1, and `units[N]`."""
+    """Clips as `features[N, D]` of unit variance, `targets[N, O]`, `weights[N]` of mean about 1, and `units[N]`.
+
+    A row of a negative unit has a target that was only assumed, so it is left out of the calibration.
+    """
 
     features: Tensor
     targets: Tensor
@@ -235,5 +238,6 @@ def fit_ridge(
             solution, lambda own: (_less(rows, start) for rows in blocks(own)), sample, kernel, penalty, ranks
         )
     solution += start
-    matrix, shift = calibrate(outputs, lambda outputs: loss(outputs, sample.targets))
+    labelled = sample.units >= 0
+    matrix, shift = calibrate(outputs[labelled], lambda outputs: loss(outputs, sample.targets[labelled]))
     return solution[:-1] @ matrix / sample.features.shape[1] ** 0.5, solution[-1] @ matrix + shift

@@ -1,6 +1,6 @@
 """Readers for corpora that only the benchmarks use. Each gives the columns `audio`, `label` and `speaker`."""
 
-import csv
+import argparse
 import json
 from pathlib import Path
 
@@ -12,6 +12,25 @@ from mejaj.datamodules.files.walking import audio_files
 
 def dataset(rows: pd.DataFrame) -> datasets.Dataset:
     return datasets.Dataset.from_pandas(rows.reset_index(drop=True))
+
+
+def add_more(parser: argparse.ArgumentParser) -> None:
+    """The option `--more NAME=FOLDER...`, for corpora that are not in DATA."""
+
+    def pair(word: str) -> tuple[str, Path]:
+        name, _, folder = word.partition("=")
+        return name, Path(folder).absolute()
+
+    parser.add_argument("--more", nargs="+", type=pair, default=[], metavar="NAME=FOLDER")
+
+
+def common_voice(folder: Path, scratch: Path, *, test: bool) -> Path:
+    """Links to the locales that the built-in models learn from, or to every third one, which they never hear."""
+    (links := scratch / ("test" if test else "training")).mkdir()
+    for place, table in enumerate(sorted(folder.glob("*/validated.tsv"), key=lambda path: path.parent.name)):
+        if (place % 3 == 2) == test:
+            (links / table.parent.name).symlink_to(table.parent)
+    return links
 
 
 def read_ased(folder: Path) -> pd.DataFrame:
@@ -27,16 +46,6 @@ def read_spanish(folder: Path) -> pd.DataFrame:
     emotions |= {"Sorpresa": "surprise", "Tristeza": "sad"}
     rows = [(str(path), emotions[path.stem.split("_")[0]], path.parent.name) for path in audio_files(folder)]
     return pd.DataFrame(rows, columns=["audio", "label", "speaker"])
-
-
-def read_common_voice(folder: Path) -> pd.DataFrame:
-    """`LOCALE/clips` and `LOCALE/validated.tsv`. Read sentences have no emotion labels, and count as neutral."""
-    rows = []
-    for table in sorted(folder.glob("*/validated.tsv")):
-        for row in pd.read_csv(table, sep="\t", quoting=csv.QUOTE_NONE).itertuples():
-            if (path := table.parent / "clips" / row.path).is_file():
-                rows.append((str(path), "neutral", row.client_id[:16], table.parent.name))
-    return pd.DataFrame(rows, columns=["audio", "label", "speaker", "locale"])
 
 
 def read_harper_valley(folder: Path) -> pd.DataFrame:

@@ -16,6 +16,8 @@ _Fields = dict[str, str]
 
 # Two statements and two repetitions: BanglaSER has three of each, so it is refused instead of misread.
 RAVDESS_NAME = r"0[1-3]-0[12]-0([1-8])-0[12]-(0[12])-0[12]-(\d\d)"
+CREMAD_NAME = r"(1\d{3})_([A-Z]{3})_(ANG|DIS|FEA|HAP|NEU|SAD)_[A-Z]{1,2}"
+_CREMAD_SILENT = "1076_MTI_SAD_XX"  # The published file holds only zeros.
 SUBESCO_NAME = r"([FM])_(\d+)_.+_S_(\d+)_(ANGRY|DISGUST|FEAR|HAPPY|NEUTRAL|SAD|SURPRISE)_\d+\]?"
 
 
@@ -95,7 +97,8 @@ def read_cremad(folder: Path) -> pd.DataFrame:
 
     # The makers' repository holds each clip as MP3 and video too.
     audio = folder / "AudioWAV" if (folder / "AudioWAV").is_dir() else folder
-    rows = _read(audio, "CREMA-D", rf"(1\d{{3}})_([A-Z]{{3}})_({'|'.join(emotions)})_[A-Z]{{1,2}}", fields)
+    rows = _read(audio, "CREMA-D", CREMAD_NAME, fields)
+    rows = rows[~rows["id"].str.contains(_CREMAD_SILENT)].reset_index(drop=True)
     places = (
         place / own / "tabulatedVotes.csv" for place in (folder, audio.parent) for own in ("processedResults", "")
     )

@@ -7,18 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from mejaj.datamodules.corpora.emotion import RAVDESS_NAME, SUBESCO_NAME
+from mejaj.datamodules.corpora.emotion import CREMAD_NAME, RAVDESS_NAME, SUBESCO_NAME
 from mejaj.datamodules.heard.contours import find_again
 from mejaj.datamodules.heard.hearings import by_source, marks, people, plain_name
 from mejaj.datamodules.heard.record import Heard, from_json
 from mejaj.datamodules.manifest.corpus import Corpus
 
 CATALOGUE = Path(__file__).with_name("catalogue.json.gz")
-"""A `Hearing` for each speaker of BanglaSER (Das et al. 2022) and EMO-DB (Burkhardt et al. 2005), both CC BY 4.0."""
+"""A `Hearing` for each speaker of the corpora that the built-in models learned from.
 
-_NAMES = {"ravdess": (RAVDESS_NAME, r"\3"), "subesco": (SUBESCO_NAME, r"\1\2")}
+Those of BanglaSER (Das et al. 2022) and EMO-DB (Burkhardt et al. 2005), both CC BY 4.0, have contours. Those of CREMA-D
+and Common Voice have only digests.
+"""
 
-RECOGNISED = ("banglaser", "emodb", *_NAMES)
+_NAMES = {"crema-d": (CREMAD_NAME, r"\1"), "ravdess": (RAVDESS_NAME, r"\3"), "subesco": (SUBESCO_NAME, r"\1\2")}
+
+RECOGNISED = ("banglaser", "common-voice", "emodb", *_NAMES)
 
 
 @cache

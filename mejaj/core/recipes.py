@@ -20,7 +20,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 # Column names and patterns, which YAML would misread: `label=1`, `speaker=[a-z]+(\d+)`.
 _TEXT_KEYS = {"label", "speaker", "raters", "audio", "text", "start", "end", "duration"}
-_TEXT_KEYS |= {"audio_root", "description", "source"}
+_TEXT_KEYS |= {"audio_root", "description", "source", "everyday_label"}
 # Keys that hold the data's own names, among which `010` is not 8 and `no` is not false.
 _NAME_KEYS = {"where", "rename", "classes"}
 # Mappings whose keys belong together, so that one with a new key is meant in place of the old.

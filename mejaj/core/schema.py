@@ -154,6 +154,10 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
     vote: Literal["equal", "fitted"] | dict[str, NonNegativeFloat] = "equal"
     validation: Share = 0.15
     refit: bool = True
+    everyday: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
+    everyday_label: str = "neutral"
+    everyday_share: Share = 0.9
+    everyday_augment: Copies = Field(default_factory=list)
     search: Dimensions | None = None
     trials: Annotated[PositiveInt, Field(le=MOST_TRIALS)] = 30
     inner_folds: Annotated[int, Field(ge=2)] = 3
@@ -174,6 +178,9 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
         for name, member in self.learners().items():
             if member.featurizer is None or (member.network is None and not self.unlabelled_plan()):
                 raise ValueError(f"'{name}' needs a featurizer and a network. `mejaj list` shows their names.")
+            ridge = member.network and member.network.name == "linear" and dict(member.network)["penalties"]
+            if self.everyday and (not ridge or self.search):
+                raise ValueError("everyday needs the network linear with its penalties, as in `speech`, and no search.")
         if self.depth != "head" and not self.source:
             raise ValueError("depth is for `mejaj finetune`. To train an encoder here, set featurizer.tune.")
         if isinstance(self.vote, dict) and (set(self.vote) != set(self.members) or not sum(self.vote.values())):

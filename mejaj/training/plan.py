@@ -2,7 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from mejaj.core.components.corpora import CORPORA
@@ -12,6 +12,7 @@ from mejaj.core.components.specs import specs_in
 from mejaj.core.errors import DataError, RecipeError, some
 from mejaj.core.listening import MUSIC
 from mejaj.core.schema import Copies, Recipe
+from mejaj.datamodules.everyday import divided, read_everyday
 from mejaj.datamodules.features.cache import key_of
 from mejaj.datamodules.features.sets import FeatureSet, feature_set
 from mejaj.datamodules.heard.overlap import find_unheard
@@ -78,6 +79,7 @@ class Plan:
     name: str
     corpus: Corpus
     split: Split
+    everyday: Corpus | None = None
 
     @classmethod
     def read(cls, recipe: Recipe, data: Sequence[Data]) -> Corpus:
@@ -101,7 +103,7 @@ class Plan:
         if any(map(recipe.validates, recipe.learners().values())):
             for fold in plan.stages().values():
                 set_aside(corpus, fold, plan.split.units, recipe.validation, recipe.seed)
-        return plan
+        return replace(plan, everyday=read_everyday(recipe, corpus)) if recipe.everyday else plan
 
     def stages(self) -> dict[str, Fold]:
         """The folds by name and, unless a single one was asked for, the final fit on all that may be trained on."""
@@ -133,6 +135,18 @@ class Plan:
             )
         return sets
 
+    def everyday_sets(self, features: dict[str, FeatureSet]) -> dict[str, FeatureSet]:
+        """Each member's input of the `everyday` speech, if there is any."""
+        if self.everyday is None:
+            return {}
+        if not all(source.cached for source in features.values()):
+            raise RecipeError("everyday needs a frozen featurizer. Leave out tune=, depth= and trainable=.")
+        copies, seed = self.recipe.everyday_augment, self.recipe.seed
+        return {
+            name: feature_set(self.everyday, source.featurizer, _chains(copies, source.featurizer), seed)
+            for name, source in features.items()
+        }
+
     def train(self, features: dict[str, FeatureSet], context: RunContext) -> Outcome:
         """The run's model and scores, from each member's prepared input. Every rank calls it."""
         return cross_validate(self, features, context)
@@ -155,7 +169,9 @@ class Plan:
         corpus, featurizers = self.corpus, [source.featurizer for source in features.values()]
         return key_of(
             importlib.metadata.version("mejaj"),
-            self.recipe.model_dump(mode="json", exclude={"data", "audio_root", "description", "logger", "source"}),
+            self.recipe.model_dump(
+                mode="json", exclude={"data", "everyday", "audio_root", "description", "logger", "source"}
+            ),
             {name: sorted(member.model_fields_set) for name, member in self.recipe.members.items()},
             [[part.spec().model_dump(mode="json"), digest_of(part.state_dict())] for part in featurizers],
             source_model and source_model.digest(),
@@ -163,6 +179,8 @@ class Plan:
             corpus.dataset.remove_columns(["audio"] if corpus.spoken else []).with_format("arrow")[:].to_pydict(),
             [scan.digest for scan in corpus.scans],
             corpus.stretches.spans,
+            self.everyday
+            and [[scan.digest for scan in self.everyday.scans], divided(self.everyday, self.recipe.seed)[1].tolist()],
             [[fold.train.tolist(), fold.test.tolist()] for fold in self.stages().values()],
         )
 

@@ -41,13 +41,15 @@ from mejaj.training.workspace import METRICS, Workspace
 
 def _write(plan: Plan, source_model: SourceModel | None, outcome: Outcome, folder: Path) -> None:
     recipe, corpus, metrics = plan.recipe, plan.corpus, outcome.metrics
+    unlabelled = plan.everyday.sources if plan.everyday else []
     if outcome.model is not None:
-        card = model_card(
-            outcome.model, corpus, metrics, recipe.description, source_model.parent if source_model else None
-        )
+        parent = source_model.parent if source_model else None
+        card = model_card(outcome.model, corpus, metrics, recipe.description, parent, unlabelled)
         outcome.model.save(folder / "model", card)
     addresses = [source.address for source in corpus.sources]
-    resolved = recipe.model_copy(update={"data": addresses if all(addresses) else []})
+    resolved = recipe.model_copy(
+        update={"data": addresses if all(addresses) else [], "everyday": [source.address for source in unlabelled]}
+    )
     (folder / "recipe.yaml").write_text(dump_recipe(resolved), encoding="utf-8")
     if outcome.results:
         sections = search_sections(metrics) + contrast_sections(metrics) + plan.sections(outcome.model)
@@ -66,6 +68,7 @@ def _train(
     workspace: Workspace,
     setup: Setup,
 ) -> Run:
+    everyday = plan.everyday_sets(features)
     # Lightning takes seconds to import, which no error should wait for, and in which workers can compute features.
     for source in islice(features.values(), 1):
         source.start()
@@ -77,14 +80,14 @@ def _train(
         with worker_pool() as pool:
             if search:
                 features = search.run(workspace, setup.callbacks)
-            for source in features.values():
+            for source in [*features.values(), *everyday.values()]:
                 source.prepare()
             pool.stop()
         recipes = [search.recipe(stage) if search else recipe for stage in plan.stages()]
         epochs = sum(member.epochs for own in recipes for member in own.learners().values())
         with progress("Training (epochs)", epochs) as advance:
             context = RunContext(
-                workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model, search
+                workspace, setup.devices, tracker, callbacks, advance, recipe.seed, source_model, search, everyday
             )
             outcome = plan.train(features, context)
         outcome.metrics.update(world_size=world_size(), fingerprint=workspace.fingerprint)

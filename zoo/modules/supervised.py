@@ -20,8 +20,9 @@ from mejaj.featurizers.ops.masking import valid
 from mejaj.featurizers.pretrained.tuning import by_rate, is_tuned, tuning_step
 from mejaj.zoo.model import Model
 from mejaj.zoo.modules.base import ZooModule, labelled
+from mejaj.zoo.modules.everyday import Everyday
 from mejaj.zoo.networks.linear import LinearHead
-from mejaj.zoo.ridge import Rows, fit_ridge
+from mejaj.zoo.ridge import Blocks, Rows, fit_ridge
 from mejaj.zoo.storage.loading import build
 
 _WARM_UP = 0.1
@@ -77,6 +78,8 @@ class Supervised(ZooModule):
     """Each output's mean target in training, which for classes is the share of the clips."""
     prior: Tensor | None = None
     """Weights `[features, outputs]` on unscaled features, learned elsewhere, that a linear head's start leans on."""
+    everyday: Everyday | None = None
+    """Unlabelled speech that a linear head's start learns from too."""
 
     def __init__(
         self,
@@ -211,7 +214,9 @@ class Supervised(ZooModule):
 
     def _solve(self, head: LinearHead, batches: Iterable[Batch], ranks: Ranks) -> None:
         prior = None if self.prior is None else self.prior.to(self.device) * self.model.scaler.scale[:, None]
-        head.assign(*fit_ridge(partial(self._rows, batches, head), head.penalties, self.loss, prior, ranks))
+        blocks: Blocks = partial(self._rows, batches, head)
+        blocks = self.everyday.joined(blocks, self.model, ranks) if self.everyday else blocks
+        head.assign(*fit_ridge(blocks, head.penalties, self.loss, prior, ranks))
 
     def _rows(self, batches: Iterable[Batch], head: LinearHead, ranks: Ranks) -> Iterator[Rows]:
         for batch in self.on_device(batches, ranks):

@@ -60,6 +60,13 @@ BUILTIN_CORPORA = {
         "https://data.mendeley.com/datasets/t9h6p943xy/5",
         language="bn",
     ),
+    "common-voice": KnownCorpus(
+        "common_voice:read_common_voice",
+        "many languages, volunteers reading sentences; no emotion labels",
+        "Ardila et al., LREC 2020",
+        "CC0 1.0",
+        "https://commonvoice.mozilla.org",
+    ),
     "crema-d": KnownCorpus(
         "emotion:read_cremad",
         "English, 91 actors, 6 emotions",

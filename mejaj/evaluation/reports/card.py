@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ from mejaj.zoo.storage.loading import find_model, hub_address
 # The Hub's names, from the most open to the least. Data whose licence is not known leaves the model's unknown, unless
 # other data already restricts it.
 _LICENCES = ("cc-by-4.0", "unknown", "cc-by-nc-sa-4.0", "other")
+# These ask of a model at most the credit in its card. Under the ODbL it is a "produced work" (section 4.3).
+_ONLY_CREDIT = ("cc0-1.0", "odbl-1.0")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def _licence(name: str | None) -> str:
     if name is None or name not in CORPORA or not CORPORA[name].source:
         return "unknown"
     licence = "-".join(CORPORA[name].licence.lower().split())
-    return licence if licence in _LICENCES else "other"
+    return "cc-by-4.0" if licence in _ONLY_CREDIT else licence if licence in _LICENCES else "other"
 
 
 def _strictest(licences: Iterable[str]) -> str:
@@ -98,11 +100,16 @@ def credit_lines(names: Iterable[str]) -> list[str]:
 
 
 def model_card(
-    model: Predictor, corpus: Corpus, metrics: dict[str, Any], description: str, parent: Parent | None = None
+    model: Predictor,
+    corpus: Corpus,
+    metrics: dict[str, Any],
+    description: str,
+    parent: Parent | None = None,
+    unlabelled: Sequence[Source] = (),
 ) -> str:
     """A README with the Hub's metadata. `metrics` is that of the run; its `scores` may be empty."""
     config, inherited = model.config(), parent.metadata if parent else {}
-    own = list(dict.fromkeys(map(_public_name, corpus.sources)))
+    own = list(dict.fromkeys(map(_public_name, [*corpus.sources, *unlabelled])))
     names = list(dict.fromkeys([*filter(None, own), *listed(inherited, "datasets")]))
     licences = [_licence(name) for name in own if name != "synthetic"]
     metadata = config_metadata(config)
@@ -114,7 +121,9 @@ def model_card(
         "language": sorted({*_languages(corpus, names), *listed(inherited, "language")}),
         "license": _strictest(licences),
         "datasets": names,
-        "model-index": _evaluation(metrics, metadata["pipeline_tag"], own),
+        "model-index": _evaluation(
+            metrics, metadata["pipeline_tag"], list(dict.fromkeys(map(_public_name, corpus.sources)))
+        ),
     }
     text = render(
         "model_card.md.jinja",

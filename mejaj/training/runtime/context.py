@@ -1,9 +1,10 @@
 """What all the fits of a run share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mejaj.core.console import Advance
+from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.training.finetune import SourceModel
 from mejaj.training.runtime.callbacks import Callbacks
 from mejaj.training.runtime.devices import Devices
@@ -31,3 +32,5 @@ class RunContext:
     """The model that the run fine-tunes."""
     search: "Search | None" = None
     """What chose each stage's settings, if the recipe leaves some open."""
+    everyday: dict[str, FeatureSet] = field(default_factory=dict)
+    """Each member's input of the recipe's `everyday` speech, if it names any."""
