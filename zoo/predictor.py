@@ -20,11 +20,12 @@ from mejaj.core.task import Task
 from mejaj.datamodules.batches import Batch, by_length
 from mejaj.datamodules.heard.record import Heard
 from mejaj.datamodules.listening.listener import Listener
+from mejaj.datamodules.listening.live import live_pieces
 from mejaj.datamodules.listening.pieces import Piece, as_batch
-from mejaj.datamodules.listening.recordings import Input
+from mejaj.datamodules.listening.recordings import Chunk, Input
 from mejaj.featurizers.ops.devices import batch_seconds, halving
 from mejaj.featurizers.ops.framing import in_groups
-from mejaj.featurizers.ops.threads import map_on_cores
+from mejaj.featurizers.ops.threads import map_on_cores, on_cores
 from mejaj.featurizers.pretrained.frozen import digest_of
 from mejaj.featurizers.pretrained.text import Featurizer
 from mejaj.zoo.embeddings import Embedding, of_recordings, of_stretches
@@ -208,8 +209,8 @@ class Predictor(nn.Module):
 
     def stream(self, inputs: Inputs, *, channels: bool = False, speakers: Rttm = None) -> Iterator[Prediction]:
         """Like `predict`, but results come in order as they are ready, and a bad input's has an `error`."""
-        listener = Listener(self.listening, self.featurizers(), channels=channels, speakers=speakers)
-        for _, scored in itertools.groupby(self._scored(listener.pieces(inputs)), lambda pair: pair[0]):
+        listener = self.listener(channels=channels, speakers=speakers)
+        for _, scored in itertools.groupby(self.scored(listener.pieces(inputs)), lambda pair: pair[0]):
             yield from summed_up([prediction for _, prediction in scored], self.task)
 
     def timeline(
@@ -233,7 +234,8 @@ class Predictor(nn.Module):
         self, inputs: Inputs, *, window: float | None = None, channels: bool = False, speakers: Rttm = None
     ) -> Iterator[Prediction]:
         """Like `timeline`, but results come in order as they are ready, and a bad input's last has an `error`."""
-        for _, prediction in self._scored(self._timeline_listener(window, channels, speakers).pieces(inputs)):
+        listener = self.listener(timeline=True, window=window, channels=channels, speakers=speakers)
+        for _, prediction in self.scored(listener.pieces(inputs)):
             if prediction.error and not prediction.failed:
                 say(prediction.error)
             else:
@@ -276,18 +278,44 @@ class Predictor(nn.Module):
         speakers: Rttm = None,
     ) -> Iterator[Embedding]:
         """Like `embed`, but the vectors come in order as they are ready."""
-        if timeline or window is not None:
-            pieces = self._timeline_listener(window, channels, speakers).pieces(inputs)
-            return (embedding for _, embedding in of_stretches(self._computed(pieces, self._embed_batch)))
-        pieces = Listener(self.listening, self.featurizers(), channels=channels, speakers=speakers).pieces(inputs)
-        return of_recordings(of_stretches(self._computed(pieces, self._embed_batch)))
+        timeline = timeline or window is not None
+        pieces = self.listener(timeline=timeline, window=window, channels=channels, speakers=speakers).pieces(inputs)
+        placed = of_stretches(self._computed(pieces, self._embed_batch))
+        return (embedding for _, embedding in placed) if timeline else of_recordings(placed)
 
-    def _timeline_listener(self, window: float | None, channels: bool, speakers: Rttm) -> Listener:
-        if window is None and self.listening.sound == "music":
+    def listen(
+        self, chunks: Iterable[Chunk], sample_rate: int, *, window: float | None = None, name: str = "input 0"
+    ) -> Iterator[Prediction]:
+        """The `timeline` of a live stream: each stretch's result as soon as a pause has ended it, in constant memory.
+
+        Args:
+            chunks: The stream in parts of any length: arrays or tensors of floats or integers, mono or with channels,
+                or bytes of 16-bit little-endian mono samples.
+            sample_rate: In Hz.
+            window: As for `timeline`.
+            name: The results' `input`.
+
+        Returns:
+            The results. A stream that ends without any speech gives one, with an `error`.
+
+        Raises:
+            MejajError: A chunk is not audio, or the model is one of music.
+        """
+
+        @on_cores(1)
+        def score(piece: Piece) -> Prediction:
+            [(_, prediction)] = self.scored([piece])
+            return prediction
+
+        return map(score, live_pieces(self.listener(window=window), chunks, sample_rate, name))
+
+    def listener(self, *, timeline: bool = False, window: float | None = None, **options: Any) -> Listener:
+        """What cuts inputs into the pieces that are `scored`. It takes the options of a `Listener`."""
+        if timeline and window is None and self.listening.sound == "music":
             window = _MUSIC_WINDOW
-        return Listener(self.listening, self.featurizers(), window=window, channels=channels, speakers=speakers)
+        return Listener(self.listening, self.featurizers(), window=window, **options)
 
-    def _scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, Prediction]]:
+    def scored(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, Prediction]]:
         """Each piece's `place` and result."""
         for piece, values in self._computed(pieces, self._score_batch):
             yield piece.place, of_piece(piece, values or {}, self.task)

@@ -25,6 +25,7 @@ from mejaj.datamodules.listening.vad import (
     resampling_reach,
     steady,
 )
+from mejaj.featurizers.ops.threads import on_cores
 
 _SECTION_SECONDS = SECTION // BLOCK_FRAMES * SECONDS_AT_ONCE
 
@@ -32,7 +33,8 @@ _SECTION_SECONDS = SECTION // BLOCK_FRAMES * SECONDS_AT_ONCE
 class _Stream:
     """The end of a stream: the samples that a stretch may still need, and the frames that the rules look back at.
 
-    Its frames begin at `origin` seconds of the stream, and `since` and `due` count from there.
+    Its frames begin at `origin` seconds of the stream, and `since` and `due` count from there. The work
+    is kept to one core: shared among several, each of its small steps waits for any core that another program is using.
     """
 
     def __init__(self, listening: Listening, rate: int) -> None:
@@ -70,6 +72,7 @@ class _Stream:
                 settled = int(hearing.settled)
         return activity, len(self.blocks.odds) + settled
 
+    @on_cores(1)
     def advance(self) -> list[tuple[float, np.ndarray]]:
         """The start and the samples of each stretch that has become final."""
         activity, settled = self.activity()
@@ -89,6 +92,7 @@ class _Stream:
         self._forget()
         return excerpts
 
+    @on_cores(1)
     def finish(self) -> list[tuple[float, np.ndarray]]:
         """The same for the rest, once the stream has ended."""
         activity, _ = self.activity()
