@@ -44,7 +44,8 @@ def _parts(model: Predictor) -> str:
 
 def _prepared(model: Predictor, listener: Listener, precision: str) -> Predictor:
     """A copy on the CPU that holds no more than the file needs, and rounds only if the file does."""
-    model = copy.deepcopy(model).cpu().eval()
+    shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers()) if tensor.is_cpu}
+    model = copy.deepcopy(model, shared).cpu().eval()
     longest = max(listener.listening.window, 2 * listener.shortest) + 0.1
     for part in model.modules():
         if isinstance(part, SpeechEncoder):

@@ -31,12 +31,12 @@ RATE = 16_000
 MEAN_MFCC = {"name": "pool", "featurizer": {"name": "mfcc", "sample_rate": RATE, "n_fft": 512}, "statistics": "mean"}
 
 
-def example(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)[-1]
+def examples(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def docs(language):
-    return example((ROOT / "docs/export.md").read_text(encoding="utf-8"), language)
+    return "".join(examples((ROOT / "docs/export.md").read_text(encoding="utf-8"), language))
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +186,7 @@ def test_a_pushed_file_runs_as_its_card_says_and_leaves_with_its_model(hub, cli,
     assert card.startswith("# moods\n")
     assert all(text in card for text in ("angry, happy, sad", "pip install .", 'mejaj.load("me/moods")'))
     Path("clip.wav").symlink_to(exported[0] / "clip.wav")
-    exec(example(card, "python"), {})
+    exec(examples(card, "python")[-1], {})
     printed = json.loads(capsys.readouterr().out.replace("'", '"'))
     assert printed == pytest.approx(model.predict("clip.wav")[0].scores, abs=1e-3)
 
