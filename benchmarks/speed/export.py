@@ -101,6 +101,8 @@ def _exports(name: str, clips: Sequence[Path]) -> dict[str, Any]:
 
 def _agreement(name: str, clips: Sequence[Path]) -> dict[str, Any]:
     from mejaj import load
+    from mejaj.featurizers.ops.products import linear
+    from mejaj.featurizers.pretrained.frozen import Int8Linear
     from mejaj.zoo.export.checking import session_of
 
     def predicted(inputs: Sequence[Any]) -> np.ndarray:
@@ -109,8 +111,12 @@ def _agreement(name: str, clips: Sequence[Path]) -> dict[str, Any]:
     model = load(name, device="cpu")
     recordings = _recordings(clips, model.sample_rate)
     inputs = [(samples, model.sample_rate) for samples in recordings]
-    expected = {"int8": predicted(inputs), "original": predicted(clips)}
-    with patch("mejaj.featurizers.pretrained.frozen.HAS_INT8", False):
+    expected = {"int8": predicted(inputs)}
+    resampled = np.flatnonzero([soundfile.info(clip).samplerate != model.sample_rate for clip in clips])
+    expected["original"] = expected["int8"].copy()
+    if len(resampled):
+        expected["original"][resampled] = predicted([clips[place] for place in resampled])
+    with patch.object(Int8Linear, "forward", lambda layer, inputs: linear(inputs, layer.weight, layer.bias)):
         expected["float32"] = predicted(inputs)
     entry: dict[str, Any] = {"clips": len(clips)}
     for precision in _PRECISIONS:
@@ -196,13 +202,13 @@ def main() -> None:
     parts = {"exports": _exports, "agreement": _agreement, "one": _one, "long": _long}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--models", nargs="+", default=["emotion", "emotion-fast"], help="long takes only the last")
+    parser.add_argument("--models", nargs="+", default=["emotion", "emotion-fast"], help="first for one, last for long")
     parser.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts), help="the others need exports")
     options = parser.parse_args()
     random, share = np.random.default_rng(0), _CLIPS // len(options.folders)
     clips = [Path(clip) for folder in options.folders for clip in random.permutation(list(audio_files(folder)))[:share]]
     for part in options.parts:
-        for name in options.models[-1:] if part == "long" else options.models:
+        for name in {"one": options.models[:1], "long": options.models[-1:]}.get(part, options.models):
             record("export", {f"{part}/{name}": parts[part](name, clips) | {"onnxruntime": version("onnxruntime")}})
 
 

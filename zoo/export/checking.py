@@ -17,6 +17,7 @@ def session_of(content: bytes) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()  # The user may have imported it before we could turn telemetry off.
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # torch needs the cores in between.
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
 
