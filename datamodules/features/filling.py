@@ -1,5 +1,6 @@
 """Filling a store on every core. A short clip takes many small steps, between which threads queue for Python's lock."""
 
+import io
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -19,15 +20,15 @@ from mejaj.featurizers.ops.threads import map_on_cores, on_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Each worker holds torch, about 300 MB, and a copy of what it is sent.
+# Each worker holds torch and a copy of what it is sent.
 _MOST_WORKERS, _MOST_BYTES = 3, 256 << 20
 # CPU seconds: for which the work is timed, that must remain for a running worker, and for each that must be started.
 _TRIAL, _WORTH_SENDING, _WORTH_STARTING = 0.1, 0.5, 3.0
 
 
-def _in_worker(function: bytes, items: Sequence[Any], cores: int) -> Iterator[object]:
-    with importing():
-        loaded = pickle.loads(function)
+def _in_worker(function: io.BytesIO, items: Sequence[Any], cores: int) -> Iterator[object]:
+    with importing(), function:  # Closing it frees the bytes, which are as many as the weights.
+        loaded = pickle.load(function)
     with on_cores(cores):
         yield from map_on_cores(loaded, items)
 
@@ -73,7 +74,8 @@ class Filling(Generic[Item, Result]):
             workers = pool.take(min(wanted, self._most, _MOST_BYTES // len(function)))
             backwards, cores = list(reversed(self._pending)), self._cores // (len(workers) + 1)
             for place, worker in enumerate(workers):
-                self._jobs.append(worker.submit(partial(_in_worker, function, backwards[place :: len(workers)], cores)))
+                job = partial(_in_worker, io.BytesIO(function), backwards[place :: len(workers)], cores)
+                self._jobs.append(worker.submit(job))
 
     def _trial(self, pool: Pool) -> Iterator[Result]:
         """The first results, until their pace shows how many workers pay. It need not, if all are running already."""

@@ -40,8 +40,7 @@ def _print_left_out(metrics: dict[str, Any], column: str, mean: dict[str, float]
 
 
 def _print_scores(metrics: dict[str, Any]) -> None:
-    from mejaj.evaluation.reports.pages import NAMES, show
-    from mejaj.evaluation.scores.contrasts import TITLES
+    from mejaj.evaluation.reports.pages import NAMES, TITLES, show
 
     rows = [["", "score", "95% interval", "baseline"]]
     for name, value in metrics["scores"].items():

@@ -37,6 +37,9 @@ NAMES = {
     "item_baseline": "Commonest answer",
 }
 
+TITLES = {"finetuning": "Before and after fine-tuning", "adaptation": "Without and with speaker adaptation"}
+"""The keys of `metrics.json` that may hold a contrast."""
+
 _NOT_SHARES = ("pearson", "ccc", "mae", "rmse", "alpha", "icc", "cohen", "fleiss", "cross_entropy")
 
 

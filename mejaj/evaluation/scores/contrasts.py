@@ -4,14 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mejaj.evaluation.reports.pages import render
+from mejaj.evaluation.reports.pages import TITLES, render
 from mejaj.evaluation.scores.metrics import intervals, overall, statistics, sums_by
 
-if TYPE_CHECKING:  # It imports torch, which printing a finished run need not wait for.
+if TYPE_CHECKING:
     from mejaj.evaluation.scores.results import Results
-
-TITLES = {"finetuning": "Before and after fine-tuning", "adaptation": "Without and with speaker adaptation"}
-"""The keys of `metrics.json` that may hold a contrast."""
 
 
 def contrast(
