@@ -48,8 +48,8 @@ def of_stretches(embedded: Iterable[tuple[Piece, Any]]) -> Iterator[tuple[Piece,
         if piece.error:
             say(piece.error)
         else:
-            times = (None, None) if piece.text else (round(piece.start, 3), round(piece.start + piece.seconds, 3))
-            yield piece, Embedding(piece.name, vector, *times, piece.channel, piece.speaker)
+            start, end = (None, None) if piece.text else (round(piece.start, 3), round(piece.start + piece.seconds, 3))
+            yield piece, Embedding(piece.name, vector, start, end, piece.channel, piece.speaker)
 
 
 def of_recordings(stretches: Iterable[tuple[Piece, Embedding]]) -> Iterator[Embedding]:
