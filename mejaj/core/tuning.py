@@ -37,7 +37,7 @@ def tuning_overrides(recipe: Recipe, written: Mapping[str, Any], given: Mapping[
 
     Given keys always stand. The file's stand if it tunes in the same way, since others were meant for another job.
     """
-    needed = {}
+    needed: dict[str, Any] = {}
     for name, member in recipe.learners().items():
         own, chosen = member.model_dump(include={"featurizer", "network"}), _seen_by(name, given)
         if tune_in((in_file := _seen_by(name, written)).get("featurizer")) == tune_in(own["featurizer"]):

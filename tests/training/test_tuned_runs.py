@@ -107,8 +107,10 @@ def test_with_patience_the_finished_model_must_beat_the_start(clips, tmp_path, s
     assert bool(run.model.featurizer.network.first.lora_B.weight.any()) == kept
 
 
-def test_finetune_takes_the_keys_that_train_takes(clips, tmp_path, small):
+def test_finetune_takes_the_keys_of_tuning_and_few_clips_move_the_encoder_little(clips, tmp_path, small):
     source = mejaj.train("speech", clips, tmp_path / "source", **small)
     run = mejaj.finetune(source, clips, tmp_path / "run", depth="lora", epochs=1)
     recipe = load_recipe(run.path / "recipe.yaml")
     assert recipe.model_dump(include=set(TUNING["lora"])) == TUNING["lora"] | {"epochs": 1}
+    # A step of Adam moves a weight by about the rate, which so few steps must stay far below.
+    assert 0 < run.model.featurizer.network.first.lora_B.weight.abs().max() < 0.05 * recipe.featurizer_lr

@@ -27,11 +27,13 @@ from mejaj.zoo.storage.loading import build
 
 _WARM_UP = 0.1
 _TUNING_DROPOUT = 0.3
+_TUNING_WARM_UP = 100
+"""The fewest steps over which a tuned encoder's rates climb. Few clips give few steps, and so move it little."""
 
 
-def _cosine(step: int, steps: float) -> float:
+def _cosine(step: int, steps: float, fewest: int = 0) -> float:
     """The share of the learning rate at a step: it climbs for a tenth of the steps, and falls as half a cosine."""
-    return min((step + 1) / (_WARM_UP * steps), 1) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
+    return min((step + 1) / max(_WARM_UP * steps, fewest), 1) * (1 + math.cos(math.pi * min(step / steps, 1))) / 2
 
 
 def _ranks_for(batches: Iterable[Batch]) -> Ranks:
@@ -139,8 +141,8 @@ class Supervised(ZooModule):
         optimizer = super().configure_optimizers()
         if self.schedule == "constant":
             return optimizer
-        steps = self.trainer.estimated_stepping_batches
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _cosine(step, steps))
+        steps, fewest = self.trainer.estimated_stepping_batches, _TUNING_WARM_UP if self.tuned_parameters() else 0
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _cosine(step, steps, fewest))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def ridge_head(self) -> LinearHead | None:
