@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Barrier
 from typing import TypeVar
 
 import torch
@@ -26,6 +27,14 @@ def on_cores(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def started_pool(threads: int) -> ThreadPoolExecutor:
+    """Lasting threads, each of which keeps torch to one core. Threads that start later have all the cores as before."""
+    pool, everyone = ThreadPoolExecutor(threads, initializer=_use_one_core), Barrier(threads)
+    with on_cores(1):
+        list(pool.map(Barrier.wait, [everyone] * threads))
+    return pool
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], threads: int = 0) -> Iterator[Result]:

@@ -17,14 +17,20 @@ if TYPE_CHECKING:
     from mejaj.zoo.predictions import Prediction
 
 
+def _cells(row: Iterable[str]) -> list[str]:
+    return [terminal_text(text).replace("\n", " ") for text in row]
+
+
+def _print_row(cells: Sequence[str], widths: Sequence[int]) -> None:
+    print("  ".join(text + " " * (width - cell_len(text)) for text, width in zip(cells, widths, strict=True)).rstrip())
+
+
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Aligned columns that are never cut or wrapped, so that other programs can read them too."""
-    cells = [[terminal_text(text).replace("\n", " ") for text in row] for row in rows]
+    cells = list(map(_cells, rows))
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print(
-            "  ".join(text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)).rstrip()
-        )
+        _print_row(row, widths)
 
 
 def _print_left_out(metrics: dict[str, Any], column: str, mean: dict[str, float], baseline: dict[str, Any]) -> None:
@@ -83,6 +89,10 @@ def _fields(prediction: "Prediction") -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _field_cells(prediction: "Prediction") -> list[str]:
+    return [f"{value:.2f}" if isinstance(value, float) else str(value) for value in _fields(prediction).values()]
+
+
 def _duration(prediction: "Prediction") -> dict[str, float]:
     """What stands after the scores: the seconds that a whole recording's result rests on."""
     return {"seconds": prediction.seconds} if prediction.seconds and prediction.stretches else {}
@@ -92,12 +102,15 @@ def _items(prediction: "Prediction") -> dict[str, float]:
     return {f"{trait}/{item}": value for trait, items in prediction.items.items() for item, value in items.items()}
 
 
+def json_object(prediction: "Prediction") -> dict[str, Any]:
+    """A result as `--format json` and the API give it."""
+    result = {"error": prediction.error} if prediction.error else {"scores": prediction.scores} | _duration(prediction)
+    return _fields(prediction) | result | ({"items": prediction.items} if prediction.items else {})
+
+
 def _print_json(predictions: Iterable["Prediction"], task: Task) -> None:
     for prediction in predictions:
-        result = (
-            {"error": prediction.error} if prediction.error else {"scores": prediction.scores} | _duration(prediction)
-        )
-        print(json.dumps(_fields(prediction) | result | ({"items": prediction.items} if prediction.items else {})))
+        print(json.dumps(json_object(prediction)))
 
 
 def _print_csv(predictions: Iterable["Prediction"], task: Task) -> None:
@@ -120,8 +133,7 @@ def _print_aligned(predictions: Iterable["Prediction"], task: Task) -> None:
     items: list[list[str]] = []
     with progress("Scoring", None) as advance:
         for prediction in (prediction for prediction in predictions if not prediction.error):
-            fields = _fields(prediction)
-            cells = [f"{value:.2f}" if isinstance(value, float) else str(value) for value in fields.values()]
+            fields, cells = _fields(prediction), _field_cells(prediction)
             scores += [] if scores else [[*fields, *task.labels, *_duration(prediction)]]
             scores.append([*cells, *(f"{value:.3f}" for value in prediction.scores.values())])
             scores[-1] += [f"{value:.1f}" for value in _duration(prediction).values()]
@@ -135,8 +147,25 @@ def _print_aligned(predictions: Iterable["Prediction"], task: Task) -> None:
         print_table(items)
 
 
-def print_predictions(predictions: Iterable["Prediction"], task: Task, form: str) -> int:
-    """Print each prediction, and each error on standard error. Returns the number of inputs that failed."""
+def _print_growing(predictions: Iterable["Prediction"], task: Task) -> None:
+    """A table whose rows cannot wait for each other, so its columns are as wide as they are likely to get."""
+    widths: list[int] = []
+    for prediction in (prediction for prediction in predictions if not prediction.error):
+        fields, numbers = _fields(prediction), [*prediction.scores.items(), *_items(prediction).items()]
+        if not widths:
+            header = _cells([*fields, *(name for name, _ in numbers)])
+            widths = [max(cell_len(name), len("1000.00")) for name in header]
+            if "label" in fields:
+                widths[len(fields) - 1] = max(map(cell_len, ["label", *task.labels]))
+            _print_row(header, widths)
+        _print_row(_cells([*_field_cells(prediction), *(f"{value:.3f}" for _, value in numbers)]), widths)
+
+
+def print_predictions(predictions: Iterable["Prediction"], task: Task, form: str, *, live: bool = False) -> int:
+    """Print each prediction, at once if it is `live`, and each error on standard error.
+
+    Returns the number of inputs that failed.
+    """
     errors = []
 
     def reported() -> Iterator["Prediction"]:
@@ -145,6 +174,9 @@ def print_predictions(predictions: Iterable["Prediction"], task: Task, form: str
                 errors.append(prediction.failed)
                 say(prediction.error)
             yield prediction
+            if live:
+                sys.stdout.flush()
 
-    {"table": _print_aligned, "csv": _print_csv, "json": _print_json}[form](reported(), task)
+    printers = {"table": _print_growing if live else _print_aligned, "csv": _print_csv, "json": _print_json}
+    printers[form](reported(), task)
     return sum(errors)

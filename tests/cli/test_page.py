@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ import soundfile
 import torch
 from playwright.sync_api import expect
 
-from mejaj.cli.playback import playback
+from mejaj.cli.serving.playback import playback
 from mejaj.core.listening import Listening
 from mejaj.core.task import Task
 from mejaj.featurizers import MFCC
@@ -23,6 +24,7 @@ from mejaj.zoo import Model, SoftVote
 
 RATE = 16_000
 LABELS = ("রাগ", "=1+1", "<script>${1+1}{{x}}")
+FAKE_MICROPHONE = "--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"
 
 expect.set_options(timeout=30_000)
 
@@ -155,8 +157,7 @@ def test_a_file_without_speech_gets_its_reason_and_no_label(upload, tmp_path, wr
 
 def test_it_scores_a_recording(site, chromium, speech, tmp_path, write_audio):
     voice = write_audio(tmp_path / "voice.wav", speech(2))
-    fakes = "--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"
-    page = chromium(*fakes, f"--use-file-for-fake-audio-capture={voice}")
+    page = chromium(*FAKE_MICROPHONE, f"--use-file-for-fake-audio-capture={voice}")
     page.goto(site.address)
     for _ in range(2):
         page.get_by_role("button", name="Record", exact=True).click()
@@ -168,12 +169,58 @@ def test_it_scores_a_recording(site, chromium, speech, tmp_path, write_audio):
         expect(page.locator("#result table")).to_contain_text("Vote")
 
 
+def test_it_listens_to_the_microphone(site, chromium, speech, tmp_path, write_audio):
+    voice = write_audio(tmp_path / "voice.wav", np.concatenate([speech(1), np.zeros(20_000)]))
+    page = chromium(*FAKE_MICROPHONE, f"--use-file-for-fake-audio-capture={voice}")
+    page.goto(site.address)
+    page.get_by_role("button", name="Listen live").click()
+    rows = page.locator("#live tbody tr")
+    expect(rows.nth(1)).to_be_visible()
+    expect(page.locator("#live thead th")).to_have_text(["Seconds", "Label", *LABELS])
+    times, label, *shares = rows.first.locator("th, td").all_inner_texts()
+    start, end = map(float, times.split(" to "))
+    shares = [int(share.removesuffix("%")) for share in shares]
+    assert end - start == pytest.approx(1.4, abs=0.3) and sum(shares) == pytest.approx(100, abs=2)
+    assert shares[LABELS.index(label)] == max(shares)
+    page.get_by_role("button", name="Stop listening").click()
+    expect(page.get_by_role("button", name="Listen live")).to_be_enabled()
+
+
+def test_an_upload_is_deleted_when_its_page_is_left(site, upload, speech, tmp_path, write_audio):
+    page = upload(write_audio(tmp_path / "secret.wav", speech(1, 140)))
+    expect(page.locator("#result .stretch")).to_have_count(1)
+    [kept] = site.folder.rglob("secret.wav")
+    assert len(list(kept.parent.rglob("*.wav"))) == 2
+    page.goto("about:blank")
+    deadline = time.monotonic() + 30
+    while list(kept.parent.rglob("*.wav")) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not list(kept.parent.rglob("*.wav"))
+
+
+def test_the_openapi_page_tries_a_request_and_loads_nothing_from_other_hosts(
+    site, chromium, samples, tmp_path, write_audio
+):
+    page, asked = chromium(), []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"{site.address}docs")
+    expect(page.locator("body")).to_contain_text(LABELS[2])
+    page.locator("input[type=file]").set_input_files(write_audio(tmp_path / "call.wav", samples))
+    page.get_by_label("timeline", exact=False).first.check()
+    page.get_by_role("button", name="Try it").first.click()
+    expect(page.locator("pre").first).to_contain_text(re.compile(r'^200.*"call.wav".*"start"', re.DOTALL))
+    assert asked == [f"{site.address}docs", f"{site.address}v1/predict?timeline=true"]
+
+
 def test_it_keeps_to_this_computer_and_opens_no_other_file(site, upload, speech, tmp_path, write_audio):
     config = requests.get(f"{site.address}config").json()
     assert not config["analytics_enabled"] and not config.get("run_history") and "elsewhere" not in config["root"]
     assert requests.get(site.address, headers={"Host": "other.invalid"}).status_code == 400
     private = write_audio(site.folder / "private.mp3", speech(2))
     assert requests.get(f"{site.address}gradio_api/file={private}").status_code == 403
+    named = {"data": [{"path": str(private), "meta": {"_type": "gradio.FileData"}}, False]}
+    event = requests.post(f"{site.address}gradio_api/call/score", json=named).json()["event_id"]
+    assert "event: error" in requests.get(f"{site.address}gradio_api/call/score/{event}").text and private.exists()
     (tmp_path / "list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{private}\n#EXT-X-ENDLIST\n")
     result = upload(tmp_path / "list.m3u8").locator("#result")
     expect(result.get_by_role("alert")).to_contain_text("is a playlist")

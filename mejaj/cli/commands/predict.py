@@ -1,6 +1,7 @@
 """`mejaj predict`"""
 
 import itertools
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -30,9 +31,18 @@ def model_or_default(model: str | None) -> str | Path:
     return builtin_models()["emotion"] if model is None else model
 
 
+def _check_stream(alone: bool) -> None:
+    if not alone:
+        raise MejajError("The input - is one stream, heard as a mix. Give no other input, --channels or --speakers.")
+    if sys.stdin is None or sys.stdin.isatty():
+        raise MejajError("The input - reads audio from a pipe, as in: arecord -f S16_LE -r 16000 | mejaj predict -")
+
+
 @app.command()
 def predict(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Audio files, or folders of them.")],
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Audio files, folders of them, or - for a live stream.")
+    ],
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help=f"{MODEL_HELP} By default, emotion.")
     ] = None,
@@ -55,10 +65,17 @@ def predict(
         list[str] | None,
         typer.Option(metavar="PATH", help="Adapt to one speaker first, from that speaker's unlabelled recordings."),
     ] = None,
+    sample_rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="With -, read 16-bit mono samples that have no header.")
+    ] = None,
 ) -> None:
     """Score the speech in recordings, as a whole or over time."""
     from mejaj.cli.output import print_predictions
 
+    if live := "-" in inputs:
+        _check_stream(len(inputs) == 1 and not channels and speakers is None)
+    elif sample_rate is not None:
+        raise MejajError("--sample-rate is for the input -, which is standard input. A file states its rate.")
     if plot:
         from mejaj.evaluation.reports.timeline import check_plot_path, plot_timeline
 
@@ -68,13 +85,17 @@ def predict(
         loaded.listening = loaded.listening.model_copy(update={"sound": sound.value})
     if adapt_to:
         loaded = mejaj.adapt(loaded, adapt_to)
-    if timeline or plot or window is not None:
+    if live:
+        from mejaj.cli.stdin import listen_to_stdin
+
+        predictions = listen_to_stdin(loaded, sample_rate, window)
+    elif timeline or plot or window is not None:
         predictions = loaded.stream_timeline(inputs, window=window, channels=channels, speakers=speakers)
     else:
         predictions = loaded.stream(inputs, channels=channels, speakers=speakers)
     if plot:
         predictions, drawn = itertools.tee(predictions)
-    failed = print_predictions(predictions, loaded.task, form)
+    failed = print_predictions(predictions, loaded.task, form, live=live)
     if plot and (scored := [prediction for prediction in drawn if not prediction.error]):
         plot_timeline(scored, loaded.task, plot)
     if failed:

@@ -2,7 +2,6 @@
 
 import tempfile
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import av
@@ -25,7 +24,6 @@ class Playback:
     heights: list[float]
 
 
-@cache
 def playback(upload: Path) -> Playback | None:
     """Write the WAV file beside an upload, unless that is empty. One that cannot be decoded raises `AudioError`."""
     clip, seconds, parts = Clip(str(upload)), 0.0, []
