@@ -24,7 +24,12 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     ("page", "made"),
-    [("docs/python.md", "big"), ("docs/predicting.md", "timeline"), ("docs/featurizers/README.md", "scalogram")],
+    [
+        ("docs/python.md", "big"),
+        ("docs/predicting.md", "timeline"),
+        ("docs/live.md", "stretch"),
+        ("docs/featurizers/README.md", "scalogram"),
+    ],
 )
 def test_the_examples_run(page, made, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
