@@ -160,7 +160,7 @@ class LPC(AudioFeaturizer):
         flat = padded.flatten(1)
         flat.narrow(1, order, samples).copy_(signals)
         lags = _autocorrelation(padded)
-        energy = lags[:, :1] + 1e-60
+        energy = lags[:, :1].clamp(min=1e-60)
         # Lag 0 is set, not divided out, so that silence counts as white noise.
         parts = [torch.full_like(energy, 1 + self.regularization), lags[:, 1:] / energy]
         if self.method == "burg":

@@ -22,13 +22,13 @@ def session_of(content: bytes) -> onnxruntime.InferenceSession:
 
 
 def _recordings(rate: int, shortest: float) -> list[np.ndarray]:
-    """Synthetic speech of several lengths in faint noise, with and without pauses; then noise, silence and nothing."""
+    """Synthetic speech of several lengths, in faint noise or digital silence; then noise, silence and nothing."""
     random, made = np.random.default_rng(0), []
     for seed, turns in enumerate(([0.5], [1.31], [2.1, 1.5, 0.9], [0.8, 0.3, 1.7, 1.0], [3.4, 2.2, 6.05])):
         voice = synthetic_speech(1.5, 100 + 30 * seed, seed, rate)
         parts = [np.resize(voice, round(seconds * rate)) * (1 - turn % 2) for turn, seconds in enumerate(turns)]
         talk = np.resize(talk := np.concatenate(parts), len(talk) + round(shortest * rate * (1 + seed // 4 * 2)))
-        made.append(talk + random.normal(0, 0.002, len(talk)))
+        made.append(talk + random.normal(0, 0.002 * (seed != 3), len(talk)))
     return [samples.astype(np.float32) for samples in (*made, random.normal(0, 0.1, rate), np.zeros(rate), np.zeros(0))]
 
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
-from onnxscript import optimizer
+from onnx_ir.passes import common
+from onnxscript import optimizer, rewriter
+from onnxscript.rewriter.rules import common as rules
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -18,6 +20,12 @@ from mejaj.zoo.export.tape import OPSET
 
 # Larger constants that follow from small ones, such as a Fourier basis, are left for the runtime to compute.
 _FOLDED = 1024
+# onnxscript's usual rules also take a sum with under 1e-8 for a sum with zero, which turns digital silence into NaN.
+_EXACT_RULES = (
+    *(rules.cast_constant_of_shape_rule, rules.collapse_slice_rule, rules.collapse_slice2_rule, rules.no_op_cast_rule),
+    *(rules.no_op_expand_rule, rules.no_op_transpose_rule, rules.reshape_reshape_rule, rules.squeeze_reshape_1d_rule),
+    *(rules.materialize_reshape_shape_rule, rules.transpose_transpose_rule, rules.unsqueeze_unsqueeze_rule),
+)
 
 Substitutes = Mapping[Any, Callable[..., Any]]
 
@@ -54,6 +62,19 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
+def _simplified(model: ir.Model) -> ir.Model:
+    """With fewer nodes, since a file takes as long to load as it has nodes."""
+    optimizer.inline(model)
+    for _ in range(2):
+        optimizer.fold_constants(model, output_size_limit=_FOLDED, onnx_shape_inference=True)
+        rewriter.rewrite(model, _EXACT_RULES)
+    return ir.passes.Sequential(
+        common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        common.DeduplicateInitializersPass(),
+        common.CommonSubexpressionEliminationPass(),
+    )(model).model
+
+
 @torch.no_grad()
 def converted(function: Callable[[Tensor], Tensor], samples: int, substitutes: Substitutes) -> ir.Graph:
     """The graph of a function from float32 `[samples]`, of any length, to a float32 vector.
@@ -70,5 +91,4 @@ def converted(function: Callable[[Tensor], Tensor], samples: int, substitutes: S
             program, opset_version=OPSET, custom_translation_table=int8.TRANSLATIONS, optimize=False, verbose=False
         )
         assert exported
-        optimizer.optimize_ir(exported.model, output_size_limit=_FOLDED)
-    return exported.model.graph
+        return _simplified(exported.model).graph

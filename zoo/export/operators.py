@@ -69,11 +69,27 @@ def _remainder(values: Tensor, divisor: Any) -> Tensor:
     return torch.remainder(values, torch.full((), divisor) if isinstance(divisor, torch.SymInt) else divisor)
 
 
+def _full_like(like: Tensor, value: Any, **options: Any) -> Tensor:
+    """The exporter rounds the value to float32."""
+    if options or like.dtype != torch.float64:
+        return torch.full_like(like, value, **options)
+    return like.new_tensor(value).expand_as(like).clone()
+
+
+def _clamp(values: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    """The exporter rounds the bounds to float32."""
+    if values.dtype == torch.float64:
+        min, max = (values.new_tensor(end) if isinstance(end, int | float) else end for end in (min, max))
+    return values.clamp(min, max)
+
+
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     torch.fft.rfft: _rfft,
     torch.fft.fft: _fft,
     torch.searchsorted: _searchsorted,
     torch.bucketize: lambda values, ordered: _searchsorted(ordered, values),
+    torch.full_like: _full_like,
+    Tensor.clamp: _clamp,
     torch.cdist: _cdist,
     Tensor.remainder: _remainder,
     Tensor.__mod__: _remainder,

@@ -86,11 +86,11 @@ def test_a_file_gives_its_models_scores(name, untrained, speech, tmp_path, reque
     model = SoftVote({f"member{place}": member for place, member in enumerate(members)})
     session, rate = session_of(model.export(tmp_path / "model.onnx").read_bytes()), model.sample_rate
     random, found = np.random.default_rng(1), []
-    for pitch, seconds in ((110, 0.83), (170, 4.4)):
+    for pitch, seconds, noise in ((110, 0.83, 0.003), (170, 4.4, 0)):
         talk = np.resize(
             np.pad(speech(1, pitch, 7, rate), (0, rate // 3)), int((seconds + 2 * featurizer.min_seconds) * rate)
         )
-        talk = (talk + random.normal(0, 0.003, len(talk))).astype("f")
+        talk = (talk + random.normal(0, noise, len(talk))).astype("f")
         found.append(session.run(None, {"audio": talk})[0])
         expected = list(model.predict((talk, rate))[0].scores.values())
         np.testing.assert_allclose(found[-1], expected, atol=0.03 if name in ("tuned", "joined") else 2e-3)

@@ -3,12 +3,15 @@
 import numpy as np
 import onnx_ir as ir
 import pytest
+import torch
 
 from mejaj.core.listening import Listening
 from mejaj.datamodules.listening.speech import stretch_times, stretches
 from mejaj.datamodules.listening.vad import detect_in
+from mejaj.zoo.export.arrays import inlined
 from mejaj.zoo.export.checking import session_of
 from mejaj.zoo.export.graph import detected, recorded
+from mejaj.zoo.export.modules import converted
 
 RATE = 16_000
 
@@ -41,6 +44,21 @@ def test_a_graph_finds_the_stretches_that_predicting_does(recordings, listening)
         np.testing.assert_allclose(session.run(None, {"audio": samples})[0], expected, atol=0.002)
         counts.append(len(expected))
     assert max(counts) > 3 and min(counts) == (listening.sound != "speech")
+
+
+def test_what_guards_against_silence_is_not_rounded_away():
+    def guarded(samples):
+        wide = samples.double()
+        parts = (
+            (samples + 1e-14).log(),
+            wide.clamp(min=1e-60).log(),
+            (torch.full_like(wide, 1 + 1e-10) - wide.exp()).log(),
+        )
+        return torch.cat([part.float() for part in parts])
+
+    graph = recorded(lambda audio: inlined(converted(guarded, 100, {}), audio), [None])
+    [found] = session_of(ir.to_proto(graph).SerializeToString()).run(None, {"audio": np.zeros(2, "f")})
+    np.testing.assert_allclose(found, np.log([1e-14, 1e-60, 1e-10]).repeat(2), rtol=1e-5)
 
 
 def test_a_question_about_a_recorded_value_is_refused():
