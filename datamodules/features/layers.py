@@ -1,5 +1,6 @@
 """Featurizers that read different layers of one frozen encoder, served by encoding each clip once."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from mejaj.featurizers.pretrained.encoder import SpeechEncoder
 from mejaj.featurizers.pretrained.text import Featurizer
 
 _READ = ("layers", "taps")
+_FIRST = re.compile("_0(_mean)?$")
 
 
 def _encoders(spec: Spec) -> list[dict[str, Any]]:
@@ -51,24 +53,36 @@ def widest(family: Sequence[Spec]) -> Spec:
     return wide
 
 
-def _places(wide: Any, spec: Spec) -> np.ndarray:
-    """`[2, features]`: each feature's place in the widest of its family, and the first place of its layer's tap."""
-    options = spec.model_extra or {}
-    if not _encoders(spec):
-        return np.stack([np.arange(wide.size), np.zeros(wide.size, int)])
-    if isinstance(wide, Chain):
-        return _places(wide.featurizer, options["featurizer"])
-    if isinstance(wide, Concat):
-        starts = np.cumsum([0, *(part.size for part in wide.parts)])
-        return np.hstack([starts[i] + _places(wide.parts[i], own) for i, own in enumerate(options["parts"])])
+def _groups(featurizer: Any) -> dict[str, np.ndarray]:
+    """The places of each layer's tap among a featurizer's features, as `[statistics, width]`."""
+    if type(featurizer) is Chain:
+        return _groups(featurizer.featurizer)
+    if type(featurizer) is Concat:
+        starts = np.cumsum([0, *(part.size for part in featurizer.parts)])
+        parts = enumerate(map(_groups, featurizer.parts))
+        return {f"{part}/{name}": starts[part] + own for part, groups in parts for name, own in groups.items()}
+    places = np.arange(featurizer.size)
+    if not isinstance(featurizer, SpeechEncoder):
+        return {"": places[None]}
     # Columns are named like `layer3_output_17_mean`, and stand by statistic, then layer, then tap.
-    half, fields = wide.size // (1 + (wide.pooling == "mean_std")), 1 + (wide.pooling != "none")
-    owners = np.array([column.rsplit("_", fields)[0] for column in wide.columns[:half]])
+    places = places.reshape(1 + (featurizer.pooling == "mean_std"), -1)
+    starts = [place for place, column in enumerate(featurizer.columns[: places.shape[1]]) if _FIRST.search(column)]
+    names = (_FIRST.sub("", featurizer.columns[start]) for start in starts)
+    return dict(zip(names, np.split(places, starts[1:], 1), strict=True))
+
+
+def _parts_read(wide: Any, spec: Spec, prefix: str = "") -> list[list[str]]:
+    """For each part of `spec`, its `_groups` in the widest of its family, in its own order."""
+    options = spec.model_extra or {}
+    if type(wide) is Chain:
+        return _parts_read(wide.featurizer, options["featurizer"], prefix)
+    if type(wide) is Concat:
+        parts = enumerate(zip(wide.parts, options["parts"], strict=True))
+        return [names for place, (part, own) in parts for names in _parts_read(part, own, f"{prefix}{place}/")]
+    if not _encoders(spec):
+        return [[prefix + name for name in _groups(wide)]]
     layers, taps = sorted(set(options["layers"] or wide.layers)), dict.fromkeys(options.get("taps") or ["output"])
-    groups = [np.flatnonzero(owners == f"layer{layer}_{tap}") for layer in layers for tap in taps]
-    return np.hstack(
-        [[own + start, np.full_like(own, own[0])] for start in range(0, wide.size, half) for own in groups]
-    )
+    return [[f"{prefix}layer{layer}_{tap}" for layer in layers for tap in taps]]
 
 
 class Narrowed(AudioFeaturizer):
@@ -76,8 +90,10 @@ class Narrowed(AudioFeaturizer):
 
     def __init__(self, *, wide: Any, spec: Spec) -> None:
         super().__init__(wide.sample_rate)
-        self.wide, self._spec = wide, spec
-        self.places, self.groups = torch.from_numpy(_places(wide, spec))
+        self.wide, self._spec, self.groups, parts = wide, spec, _groups(wide), _parts_read(wide, spec)
+        self.read = [name for names in parts for name in names]
+        places = (np.hstack([self.groups[name] for name in names]).ravel() for names in parts)
+        self.places = torch.from_numpy(np.concatenate(list(places)))
         self.columns = [wide.columns[place] for place in self.places.tolist()]
 
     def spec(self) -> Spec:
@@ -104,9 +120,8 @@ class NarrowedSet(FeatureSet):
         return self.wide.get(part, copy).index_select(0, self.cut.places)
 
 
-def column_groups(source: FeatureSet) -> tuple[str, dict[int, Tensor]]:
-    """The key of the features that a set is cut from, and its columns in the groups that it may share with others."""
+def uncut(source: FeatureSet) -> tuple[FeatureSet, dict[str, np.ndarray], list[str]]:
+    """The set that another is cut from, its columns in the groups that sets may share, and the groups of this one."""
     if not isinstance(source, NarrowedSet):
-        return source.key, {-1: torch.arange(source.featurizer.size)}
-    groups = source.cut.groups
-    return source.wide.key, {int(group): (groups == group).nonzero()[:, 0] for group in groups.unique()}
+        return source, {"": np.arange(source.featurizer.size)}, [""]
+    return source.wide, {name: own.ravel() for name, own in source.cut.groups.items()}, source.cut.read

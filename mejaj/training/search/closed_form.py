@@ -1,5 +1,6 @@
 """Trials that need no Trainer: a linear head is as good as its ridge solution, which depends only on a kernel."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mejaj.datamodules.features.cache import key_of
-from mejaj.datamodules.features.layers import column_groups
+from mejaj.datamodules.features.layers import uncut
 from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.loaders import make_loader
 from mejaj.training.plan import Plan
@@ -20,7 +21,7 @@ from mejaj.zoo.modules.supervised import module_for
 from mejaj.zoo.networks.standardize import Standardize
 
 _BYTES_OF_KERNELS = 512 << 20
-_ROWS_AT_ONCE = 64
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 64, 32 << 20
 
 
 def solvable(plan: Plan, features: Features, searched: Iterable[str]) -> bool:
@@ -60,24 +61,26 @@ class ClosedForm:
     """Scores trials from kernels. That of several layers is the mean of theirs, so each layer's is computed once."""
 
     def __init__(self) -> None:
-        self._kernels: dict[tuple[str, int], Tensor] = {}
+        self._kernels = OrderedDict[tuple[str, str], Tensor]()
         self._samples: dict[str, ridge.Rows] = {}
 
     def _kernel(self, plan: Plan, source: FeatureSet, rows: np.ndarray) -> tuple[Tensor, ridge.Rows]:
-        whole, groups = column_groups(source)
-        key = key_of(whole, rows.tolist())
-        kernels = {name: self._kernels.pop((key, name)) for name in groups if (key, name) in self._kernels}
-        if missing := {name: columns for name, columns in groups.items() if name not in kernels}:
-            sample = _sample(plan, source, rows, torch.cat(list(missing.values())))
+        wide, groups, read = uncut(source)
+        key = key_of(wide.key, rows.tolist())
+        if any((key, name) not in self._kernels for name in read):
+            # Reading the features takes longer than multiplying them, so a small corpus is read just once.
+            wanted = groups if len(rows) * wide.featurizer.size <= _VALUES_AT_ONCE else read
+            missing = {name: torch.from_numpy(groups[name]) for name in wanted if (key, name) not in self._kernels}
+            sample = _sample(plan, wide, rows, torch.cat(list(missing.values())))
             for name, own in zip(missing, sample.features.split(list(map(len, missing.values())), 1), strict=True):
-                kernels[name] = ridge.kernel_of(own.contiguous())
+                self._kernels[key, name] = ridge.kernel_of(own.contiguous())
             self._samples[key] = replace(sample, features=torch.empty(0))
-        total = torch.zeros_like(next(iter(kernels.values())))
-        for name, columns in groups.items():
-            total.add_(kernels[name], alpha=len(columns) / source.featurizer.size)
-            self._kernels[key, name] = kernels[name]
+        total = torch.zeros_like(self._kernels[key, read[0]])
+        for name in read:
+            self._kernels.move_to_end((key, name))
+            total.add_(self._kernels[key, name], alpha=len(groups[name]) / source.featurizer.size)
         while sum(kernel.nbytes for kernel in self._kernels.values()) > _BYTES_OF_KERNELS:
-            del self._kernels[next(iter(self._kernels))]  # The one that has gone unused for longest.
+            self._kernels.popitem(last=False)
         return total, self._samples[key]
 
     def predict(self, plan: Plan, features: Features) -> tuple[np.ndarray, np.ndarray]:
