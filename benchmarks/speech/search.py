@@ -62,17 +62,18 @@ def random_labels() -> Rows:
 
 
 def times() -> Rows:
-    search, *runs = (results("search")[f"time/{run}"] for run in range(len(RANGES) + 1))
+    runs = [entry for key, entry in results("search").items() if key.startswith("time/") and key != "time/0"]
+    search = results("search")["time/0"]
     total, scores = sum(run["seconds"] for run in runs), [run["uar"] for run in runs]
     yield "", "Time", "Peak memory", "UAR"
     yield (
-        "12 separate runs",
+        f"Separate runs of {len(runs)} ranges",
         f"{total:.0f} s",
         f"{max(run['peak_mb'] for run in runs):,} MB",
         f"{min(scores):.1%} to {max(scores):.1%}",
     )
     faster = f"{search['seconds']:.0f} s, **{total / search['seconds']:.1f}x** as fast"
-    yield "One search", faster, f"{search['peak_mb']:,} MB", f"{search['uar']:.1%}"
+    yield f"One search of all {len(RANGES)}", faster, f"{search['peak_mb']:,} MB", f"{search['uar']:.1%}"
 
 
 def main() -> None:
