@@ -83,7 +83,7 @@ def train(
     Raises:
         MejajError: The recipe, the data or the folder cannot be used, or training diverged.
     """
-    settings, name = load_recipe(recipe, _with_logger(overrides, logger)), find_recipe(recipe).stem
+    settings, name = pinned(load_recipe(recipe, _with_logger(overrides, logger)), overrides), find_recipe(recipe).stem
     sources = _sources(settings.data if data is None else data)
     folder, setup = _run_folder(out), Setup.of(devices, callbacks, logger)
 

@@ -9,7 +9,7 @@ from mejaj.core.errors import RecipeError
 from mejaj.core.recipes import dump_recipe, load_recipe, parse_overrides
 from mejaj.evaluation.scores.search import summary
 from mejaj.training.search.sampling import sampler_for
-from mejaj.training.search.space import Space
+from mejaj.training.search.space import Space, pinned
 
 
 def space_of(*words, recipe="demo"):
@@ -52,6 +52,13 @@ def test_a_search_is_the_same_however_it_is_typed(tmp_path):
 def test_the_key_decides_whether_a_range_is_of_whole_numbers():
     assert space_of("search={epochs: {low: 1, high: 3}}").grid() == [{"epochs": count} for count in (1, 2, 3)]
     assert space_of("search={weight_decay: {low: 0, high: 1}}").grid() is None
+
+
+def test_a_trial_that_tunes_gets_the_rates_for_it_but_keeps_those_that_were_given():
+    given = {"search": {"featurizer.tune": ["none", "lora"]}, "epochs": 2}
+    space = Space(pinned(load_recipe("speech", given), given))
+    plain = [load_recipe("speech", {"featurizer.tune": tune, "epochs": 2}) for tune in ("none", "lora")]
+    assert list(map(space.recipe, space.grid())) == plain and plain[0].featurizer_lr != plain[1].featurizer_lr
 
 
 def test_an_option_is_set_after_its_component_and_need_suit_only_one():
