@@ -7,6 +7,7 @@ import pytest
 
 from mejaj.core.components.registry import REGISTRY
 from mejaj.core.task import Task
+from mejaj.featurizers.base import shortest_input
 from mejaj.featurizers.papers.vae import VAEEncoder
 from mejaj.zoo import SoftVote
 from mejaj.zoo.export.checking import session_of
@@ -42,7 +43,7 @@ VOTES = {
     ],
     "nine-features": [(at(22_050, "nine-features"), ["cnn", "cnn-bilstm"])],
     "descriptors": [(at(16_000, "is09-descriptors", voicing="both"), ["item-detectors"])],
-    "functionals": [(at(16_000, "is09"), ["item-linear"])],
+    "functionals": [(at(16_000, "is09"), [{"name": "item-linear", "rule": "vote"}])],
     "segments": [
         (
             {"name": "segments", "seconds": 4, "hop": 5, "featurizer": at(22_050, "mir", frame=2)},
@@ -88,7 +89,7 @@ def test_a_file_gives_its_models_scores(name, untrained, speech, tmp_path, reque
     random, found = np.random.default_rng(1), []
     for pitch, seconds, noise in ((110, 0.83, 0.003), (170, 4.4, 0)):
         talk = np.resize(
-            np.pad(speech(1, pitch, 7, rate), (0, rate // 3)), int((seconds + 2 * featurizer.min_seconds) * rate)
+            np.pad(speech(1, pitch, 7, rate), (0, rate // 3)), int((seconds + 2 * shortest_input([model])) * rate)
         )
         talk = (talk + random.normal(0, noise, len(talk))).astype("f")
         found.append(session.run(None, {"audio": talk})[0])
