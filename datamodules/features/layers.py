@@ -61,14 +61,13 @@ def _groups(featurizer: Any) -> dict[str, np.ndarray]:
         starts = np.cumsum([0, *(part.size for part in featurizer.parts)])
         parts = enumerate(map(_groups, featurizer.parts))
         return {f"{part}/{name}": starts[part] + own for part, groups in parts for name, own in groups.items()}
-    places = np.arange(featurizer.size)
     if not isinstance(featurizer, SpeechEncoder):
-        return {"": places[None]}
+        return {"": np.arange(featurizer.size)[None]}
     # Columns are named like `layer3_output_17_mean`, and stand by statistic, then layer, then tap.
-    places = places.reshape(1 + (featurizer.pooling == "mean_std"), -1)
-    starts = [place for place, column in enumerate(featurizer.columns[: places.shape[1]]) if _FIRST.search(column)]
-    names = (_FIRST.sub("", featurizer.columns[start]) for start in starts)
-    return dict(zip(names, np.split(places, starts[1:], 1), strict=True))
+    places = np.arange(featurizer.size).reshape(1 + (featurizer.pooling == "mean_std"), -1)
+    firsts = [place for place, column in enumerate(featurizer.columns[: places.shape[1]]) if _FIRST.search(column)]
+    names = (_FIRST.sub("", featurizer.columns[first]) for first in firsts)
+    return dict(zip(names, np.split(places, firsts[1:], 1), strict=True))
 
 
 def _parts_read(wide: Any, spec: Spec, prefix: str = "") -> list[list[str]]:
