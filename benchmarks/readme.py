@@ -1,5 +1,6 @@
 """The README's table of headline figures, from the other benchmarks' results."""
 
+from benchmarks.speech.unheard import mean_uar
 from benchmarks.tables import Rows, results
 from mejaj.evaluation.reports.pages import show
 
@@ -16,9 +17,10 @@ def _scores() -> Rows:
     ):
         uar = show(accuracy[f"speech/{corpus}"]["scores"]["uar"], "uar")
         yield f"{_link(title, 'accuracy')}, with the default recipe", uar, other
-    english = show(results("new_language")["emotion/clean"]["uar"], "uar")
-    title = _link("The built-in `emotion` on English", "models")
-    yield f"{title}, which it never heard; four classes", english, "25% by chance"
+    title, everyday = _link("The built-in `emotion` on unheard corpora", "models"), results("unheard")["emotion/everyday"]
+    yield f"{title} in English, Amharic and Spanish; four classes", show(mean_uar("emotion"), "uar"), "25% by chance"
+    shares = "; ".join(f"{everyday[name]['neutral']:.0%}" for name in ("common_voice", "calls"))
+    yield f"{_link('Everyday speech', 'models')} that it calls neutral: 19 unheard locales; bank calls", shares, ""
     traits = results("personality")["speech"]
     model, listener = (f"{traits[key]['pearson']:.2f}" for key in ("scores", "agreement"))
     title = _link("Perceived Big Five on SSPNet", "personality")

@@ -113,6 +113,14 @@ def set_aside(corpus: Corpus, fold: Fold, units: np.ndarray, share: float, seed:
     return fold.train[~held], fold.train[held]
 
 
+def oversampled(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    """Some rows, with those of a corpus repeated by the square root of how much smaller it is than the largest."""
+    if (names := corpus.column("corpus")) is None:
+        return rows
+    _, codes, counts = np.unique(names[rows], return_inverse=True, return_counts=True)
+    return rows.repeat(np.sqrt(counts.max() / counts).round().astype(int)[codes])
+
+
 def _from_parts(parts: np.ndarray, tested: np.ndarray | None = None, rows: np.ndarray | None = None) -> list[Fold]:
     """A fold for each part, which trains on the rest of `rows`. `parts` is of `tested`. Both are by default all."""
     tested = np.arange(len(parts)) if tested is None else tested

@@ -7,6 +7,7 @@ from pathlib import Path
 import datasets
 import pandas as pd
 
+from mejaj.datamodules.corpora.emotion import read_ravdess
 from mejaj.datamodules.files.walking import audio_files
 
 
@@ -46,6 +47,10 @@ def read_spanish(folder: Path) -> pd.DataFrame:
     emotions |= {"Sorpresa": "surprise", "Tristeza": "sad"}
     rows = [(str(path), emotions[path.stem.split("_")[0]], path.parent.name) for path in audio_files(folder)]
     return pd.DataFrame(rows, columns=["audio", "label", "speaker"])
+
+
+READERS = {"ravdess": read_ravdess, "ased": read_ased, "spanish": read_spanish}
+"""Of the corpora that the built-in models are tested on."""
 
 
 def read_harper_valley(folder: Path) -> pd.DataFrame:

@@ -15,6 +15,7 @@ import numpy as np
 
 import mejaj
 from benchmarks.recording import record
+from benchmarks.speech.corpora import add_more
 from benchmarks.tables import Rows, results
 from mejaj.core.listening import Listening
 from mejaj.datamodules.files.audio.decoding import Clip, decode, pieces
@@ -142,9 +143,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"some of {', '.join(parts)}; by default all")
-    parser.add_argument("--more", nargs="+", default=[], metavar="NAME=FOLDER")
+    add_more(parser)
     options = parser.parse_args()
-    more = {name: Path(folder) for name, _, folder in (word.partition("=") for word in options.more)}
+    more = dict(options.more)
     for name in options.parts:
         record("listening", {name: (entry := parts[name](options.data, more))})
         print(name, entry, flush=True)

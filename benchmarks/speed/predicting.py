@@ -74,7 +74,7 @@ def _median(command: Callable[[], dict[str, float]]) -> dict[str, float]:
 
 
 def _peer(name: str, data: Path, scratch: Path) -> None:
-    encoder = load_recipe("emotion").model_dump()["featurizer"]
+    encoder = load_recipe("speech").model_dump()["featurizer"]
     run([sys.executable, "-c", _SAVE_PEER, encoder["checkpoint"], scratch, max(encoder["layers"])])
     command = [sys.executable, "-c", _PIPELINE, scratch]
     one, some = _median(lambda: run([*command, *_clips(data, 1)])), run([*command, *_clips(data, _PEER_FILES)])
@@ -84,9 +84,20 @@ def _peer(name: str, data: Path, scratch: Path) -> None:
 
 
 def _ours(name: str, data: Path, scratch: Path) -> None:
-    run([sys.executable, "-c", _SAVE_OURS, "emotion", scratch])
+    run([sys.executable, "-c", _SAVE_OURS, "speech", scratch])
     one = _median(lambda: mejaj("predict", "--model", scratch, *_clips(data, 1)))
     record("predicting", {name: {"one": one, "many": mejaj("predict", "--model", scratch, *_clips(data, _MANY))}})
+
+
+def _builtin(name: str, data: Path, scratch: Path) -> None:
+    import soundfile
+
+    clips = _clips(data, _MANY)
+    seconds = sum(soundfile.info(path).duration for path in clips)
+    for model in ("emotion", "emotion-fast"):
+        one = _median(partial(mejaj, "predict", "--model", model, clips[0]))
+        many = mejaj("predict", "--model", model, *clips)
+        record("predicting", {f"{name}/{model}": {"one": one, "many": many, "audio_seconds": round(seconds)}})
 
 
 def _long(name: str, data: Path, scratch: Path) -> None:
@@ -118,7 +129,7 @@ def _calls(name: str, data: Path, scratch: Path) -> None:
     run([sys.executable, "-c", _SAVE_DEAF, scratch / "model"])
     audio = data / "harper_valley/audio"
     models = {"speech": "emotion", "everything": scratch / "model"}
-    costs = {key: _median(partial(mejaj, "predict", "--model", model, audio)) for key, model in models.items()}
+    costs = {key: mejaj("predict", "--model", model, audio) for key, model in models.items()}
     record("predicting", {name: costs})
 
 
@@ -132,6 +143,14 @@ def files() -> Rows:
     yield "mejaj", _cost(ours["one"]), _cost(ours["many"])
     yield "transformers", _cost(peer["one"]), _cost(peer["many"])
     yield "Speed-up", *(f"**{peer[size]['seconds'] / ours[size]['seconds']:.1f}x**" for size in ("one", "many"))
+
+
+def builtin() -> Rows:
+    yield "Model", "One file", f"{_MANY:,} files", "Times real time"
+    for model in ("emotion", "emotion-fast"):
+        entry = results("predicting")[f"builtin/{model}"]
+        speed = entry["audio_seconds"] / entry["many"]["seconds"]
+        yield f"`{model}`", _cost(entry["one"]), _cost(entry["many"]), f"**{speed:.0f}**"
 
 
 def recordings() -> Rows:
@@ -154,7 +173,7 @@ def calls() -> Rows:
 
 
 def main() -> None:
-    parts = {"ours": _ours, "peer": _peer, "long": _long, "start": _start, "calls": _calls}
+    parts = {"ours": _ours, "peer": _peer, "builtin": _builtin, "long": _long, "start": _start, "calls": _calls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the folders banglaser and harper_valley")
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"some of {', '.join(parts)}; by default all")

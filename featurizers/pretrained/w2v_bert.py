@@ -160,15 +160,15 @@ class W2vBertEncoder(SpeechEncoder):
                 f"'{checkpoint}' is not built like facebook/w2v-bert-2.0. Name that, or a tuned copy."
             )
         width = dict.fromkeys(_TAPS, config["hidden_size"]) | {"hidden": config["intermediate_size"]}
-        taps, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
+        read, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
         depth = config["num_hidden_layers"]
         usual = range(max(depth // 6, 1), max(depth // 4, 1) + 1)
         layers = checked_layers(usual if layers is None else layers, depth, checkpoint)
         network = _Network(source, config, layers[-1])
         super().__init__(
             network,
-            {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in taps},
-            network.stages(taps),
+            {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in read},
+            network.stages(read),
             checkpoint=source,
             digest=digest,
             pooling=pooling,
@@ -181,7 +181,7 @@ class W2vBertEncoder(SpeechEncoder):
         )
         self.network: _Network
         self.floor: Tensor
-        self.layers, self.taps = layers, taps
+        self.layers, self.taps = layers, read
         self.reach = config["left_max_position_embeddings"], config["right_max_position_embeddings"]
         self.bands = KaldiBands(config["feature_projection_input_dim"] // 2)
         self.register_buffer("floor", floor * self.bands.white()[:, None], persistent=False)

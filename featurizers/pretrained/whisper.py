@@ -129,13 +129,13 @@ class WhisperEncoder(SpeechEncoder):
         if config.get("model_type") != "whisper":
             raise FeaturizerError(f"'{checkpoint}' is not a Whisper model. For the wav2vec2 family use 'wav2vec2'.")
         width = {"output": config["d_model"], "attention": config["d_model"], "hidden": config["encoder_ffn_dim"]}
-        taps, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
+        read, floor = checked_taps(taps, width), noise_floor(rms, floor_db)
         layers = checked_layers(layers, config["encoder_layers"], checkpoint)
         network = _Network(source, layers[-1], config["encoder_attention_heads"])
         super().__init__(
             network,
-            {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in taps},
-            network.stages(taps),
+            {f"layer{layer}_{tap}": width[tap] for layer in layers for tap in read},
+            network.stages(read),
             checkpoint=source,
             digest=digest,
             pooling=pooling,
@@ -147,7 +147,7 @@ class WhisperEncoder(SpeechEncoder):
             layer_decay=layer_decay,
         )
         self.network: _Network
-        self.layers, self.taps = layers, taps
+        self.layers, self.taps = layers, read
         self.window = 2 * HOP * config["max_source_positions"]
         self.mel = MelSpectrogram(sample_rate=SAMPLE_RATE, n_fft=400, hop_length=HOP, n_mels=config["num_mel_bins"])
         self.floor = _WHITE_POWER * floor

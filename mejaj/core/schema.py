@@ -154,6 +154,7 @@ class Recipe(CorpusOptions, EvaluationOptions, Member):
     vote: Literal["equal", "fitted"] | dict[str, NonNegativeFloat] = "equal"
     validation: Share = 0.15
     refit: bool = True
+    oversample: bool = False
     everyday: Annotated[list[str], BeforeValidator(_as_list)] = Field(default_factory=list)
     everyday_label: str = "neutral"
     everyday_share: Share = 0.9

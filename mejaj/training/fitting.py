@@ -14,7 +14,7 @@ from mejaj.datamodules.features.sets import FeatureSet
 from mejaj.datamodules.heard.hearings import heard_in
 from mejaj.datamodules.heard.record import heard_by, joined
 from mejaj.datamodules.loaders import make_loader
-from mejaj.datamodules.splits import Fold
+from mejaj.datamodules.splits import Fold, oversampled
 from mejaj.training.runtime.context import History, RunContext
 from mejaj.training.runtime.randomness import seeded
 from mejaj.training.runtime.trainer import run_epochs
@@ -64,12 +64,15 @@ def fit(
 
     def data(sets: list[FeatureSet], member: Member) -> FoldDataModule:
         share = recipe.validation if recipe.validates(member) or context.callbacks.validate else None
-        return FoldDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
+        own = FoldDataModule(sets, fold, units, validation=share, batch_size=member.batch_size, seed=recipe.seed)
+        if recipe.oversample:
+            own.train_rows = oversampled(own.corpus, own.train_rows)
+        return own
 
     modules, history, first = {}, {}, next(iter(features.values()))
     for name, member in recipe.learners().items():
         unlabelled = context.everyday.get(name)
-        everyday = unlabelled and _everyday(recipe, unlabelled, first.corpus.task, member.batch_size)
+        everyday = _everyday(recipe, unlabelled, first.corpus.task, member.batch_size) if unlabelled else None
         own = data([features[name]], member)
         modules[name], history[name] = _fit_member(name, member, own, everyday, context, stage)
         if everyday:

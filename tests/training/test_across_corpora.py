@@ -1,8 +1,12 @@
 import json
 import shutil
+from collections import Counter
 
+import lightning
 import pandas as pd
 import pytest
+
+import mejaj
 
 
 @pytest.mark.parametrize("network", ["linear", "naive-bayes"])
@@ -22,3 +26,18 @@ def test_each_corpus_gets_a_row_though_one_has_a_class_of_its_own(network, cli, 
     assert "9 clip(s) of happy are not scored" in messages and "classes=angry,sad" in messages
     assert "en/clips" in output and "Each corpus, left out" in (tmp_path / "run/report.html").read_text()
     assert "happy" in (tmp_path / "run/model/config.json").read_text()
+
+
+def test_oversampling_repeats_the_smaller_corpus_in_training_only(clips, quick, tmp_path):
+    shutil.copytree(clips, tmp_path / "large", ignore=shutil.ignore_patterns("s[56]_*"))
+    shutil.copytree(clips, tmp_path / "small", ignore=shutil.ignore_patterns("s[1-4]_*", "*_[23].wav"))
+    seen = Counter()
+
+    class Counting(lightning.Callback):
+        def on_train_batch_start(self, trainer, module, batch, place):
+            seen.update(batch.rows.tolist())
+
+    data, keys = [tmp_path / "large", tmp_path / "small"], quick | {"speaker": "^(s.)", "split": "corpus"}
+    run = mejaj.train("demo", data, tmp_path / "run", callbacks=Counting(), oversample=True, **keys)
+    # Each clip is trained on in one fold, where its corpus is alone, and in the final fit.
+    assert [seen[row] for row in range(42)] == [2] * 36 + [3] * 6 and run.metrics["clips"] == 42

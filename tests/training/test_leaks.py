@@ -239,7 +239,8 @@ def test_the_built_in_models_know_their_corpora(name):
     from mejaj.zoo.storage.loading import find_model, read_heard
 
     speakers = {hearing.corpus: len(hearing.speakers) for hearing in read_heard(find_model(name))}
-    assert speakers == ({"banglaser": 34, "emodb": 10} if "emotion" in name else {"banglaser": 28})
+    assert (speakers.pop("common-voice", 0) > 1000) == ("emotion" in name)
+    assert speakers == ({"banglaser": 34, "crema-d": 91, "emodb": 10} if "emotion" in name else {"banglaser": 28})
 
 
 def test_speech_without_speakers_gets_a_model_and_the_setting_for_a_score(trained, tmp_path, cli):

@@ -19,6 +19,12 @@ def metadata(name):
     return split_card((builtin_models()[name] / "README.md").read_text(encoding="utf-8"))[0]
 
 
+def unpinned(settings):
+    if "parts" in settings:
+        return list(map(unpinned, settings["parts"]))
+    return {key: value for key, value in settings.items() if key not in ("digest", "revision")}
+
+
 @pytest.mark.parametrize("name", builtin_models())
 def test_a_built_in_model_gives_its_stored_outputs(name, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
@@ -34,8 +40,8 @@ def test_a_built_in_model_gives_its_stored_outputs(name, monkeypatch):
     margin = 0.1 if name.startswith("emotion") else 0.01
     for prediction, stored in zip(model.predict(clips), STORED[name]["outputs"], strict=True):
         assert prediction.scores == pytest.approx(stored, abs=margin) and list(prediction.scores) == list(stored)
-    recipe = next(iter(load_recipe(name).learners().values())).featurizer.model_dump(exclude={"digest", "revision"})
-    assert model.featurizers()[0].spec().model_dump(exclude={"digest", "revision"}) == recipe
+    recipe = next(iter(load_recipe(name).learners().values())).featurizer
+    assert unpinned(model.featurizers()[0].spec().model_dump()) == unpinned(recipe.model_dump())
     assert ("revision" in (builtin_models()[name] / "config.json").read_text()) == name.startswith("emotion")
 
 
@@ -44,6 +50,7 @@ def test_they_are_small_openly_licensed_and_listed_with_their_scores(cli):
     assert sum(path.stat().st_size for folder in builtin_models().values() for path in folder.iterdir()) < 15e6
     overview = cli("list")[1]
     for name in builtin_models():
-        assert metadata(name)["license"] == "cc-by-4.0" and set(metadata(name)["datasets"]) <= {"banglaser", "emodb"}
+        assert metadata(name)["license"] == "cc-by-4.0"
+        assert set(metadata(name)["datasets"]) <= {"banglaser", "common-voice", "crema-d", "emodb"}
         score = f"{100 * STORED[name]['scores']['uar']:.1f}%"
         assert score in overview and score in cli("list", name)[1]
