@@ -17,7 +17,10 @@ def _scores() -> Rows:
     ):
         uar = show(accuracy[f"speech/{corpus}"]["scores"]["uar"], "uar")
         yield f"{_link(title, 'accuracy')}, with the default recipe", uar, other
-    title, everyday = _link("The built-in `emotion` on unheard corpora", "models"), results("unheard")["emotion/everyday"]
+    title, everyday = (
+        _link("The built-in `emotion` on unheard corpora", "models"),
+        results("unheard")["emotion/everyday"],
+    )
     yield f"{title} in English, Amharic and Spanish; four classes", show(mean_uar("emotion"), "uar"), "25% by chance"
     shares = "; ".join(f"{everyday[name]['neutral']:.0%}" for name in ("common_voice", "calls"))
     yield f"{_link('Everyday speech', 'models')} that it calls neutral: 19 unheard locales; bank calls", shares, ""
