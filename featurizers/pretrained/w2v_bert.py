@@ -95,7 +95,7 @@ class _Block(nn.Module):
         self.second = _FeedForward(weights, f"{name}.ffn2", eps)
         self.norm = weights.norm(f"{name}.final_layer_norm", eps)
 
-    def taps(self, states: Tensor, distances: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
+    def forward(self, states: Tensor, distances: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
         """Those of `_TAPS`, each computed when it is asked for."""
         states = torch.add(states, self.first.contract(self.first(states)), alpha=0.5)
         yield (attended := self.attention(states, distances, mask))
@@ -210,7 +210,7 @@ class W2vBertEncoder(SpeechEncoder):
         distances, read = (places - places[:, None]).clamp(-left, right) + left, []
         needed = 1 + max(map(list(_TAPS).index, self.taps))
         for layer, block in enumerate(self.network.blocks, 1):
-            steps = itertools.islice(block.taps(states, distances, mask), needed if layer == self.layers[-1] else None)
+            steps = itertools.islice(block(states, distances, mask), needed if layer == self.layers[-1] else None)
             results = dict(zip(_TAPS, steps, strict=False))
             states = results.get("output", states)
             if layer in self.layers:

@@ -125,7 +125,10 @@ def read_track(
     position: int | None = 0
     if start > 2:
         # Lossy codecs need a run-up before their output is right.
-        container.seek(int((origin + start - 1) / tick), stream=stream)
+        try:
+            container.seek(int((origin + start - 1) / tick), stream=stream)
+        except av.FFmpegError:  # Its search fails in a FLAC file's digital silence, shortly before the end.
+            container.seek(stream.start_time or 0, stream=stream)
         position = None
     in_blocks = on_disk and position == 0 and delay <= _JITTER and _is_unbroken(container, stream)
     for samples, time in _timed(container, stream, rate, in_blocks):

@@ -29,7 +29,8 @@ def solvable(plan: Plan, features: Features, searched: Iterable[str]) -> bool:
     recipe = plan.recipe
     return (
         all(key.split(".")[0] == "featurizer" or key == "network.penalties" for key in searched)
-        and not (recipe.members or recipe.source or recipe.epochs > 1 or plan.corpus.task.kind == "multilabel")
+        and not (recipe.members or recipe.source or recipe.oversample or recipe.epochs > 1)
+        and plan.corpus.task.kind != "multilabel"
         and bool(recipe.network and recipe.network.name == "linear" and dict(recipe.network)["penalties"])
         and features["model"].cached
         and type(plan).fold_features is Plan.fold_features

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import ModelCard, constants, hf_hub_download
 from typer.testing import CliRunner
 
 import mejaj
@@ -168,7 +168,7 @@ def test_a_local_checkpoint_is_replaced_by_a_hub_id_of_the_same_weights(hub, tmp
     assert tiny_whisper.encode() not in b"".join(sent.values()) and commit.encode() in sent["config.json"]
     assert ModelCard(sent["README.md"].decode()).data.base_model == ["base/same"]
 
-    (cached,) = Path(constants.HF_HUB_CACHE).glob("models--base--same/snapshots/*")
+    cached = Path(hf_hub_download("base/same", "model.safetensors")).parent
     upload = small(0, WhisperEncoder(checkpoint=str(cached))).push_to_hub("me/model", dry_run=True)
     assert upload.files["config.json"] == sent["config.json"]
 
