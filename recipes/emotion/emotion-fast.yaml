@@ -6,7 +6,7 @@ featurizer:
   layers: [1, 2]
   taps: [output, attention, hidden]
 # A firmer penalty than leaving out speakers would choose, since it carries over better to other languages.
-network: {name: linear, penalties: [10]}
+network: {name: linear, penalties: [3]}
 oversample: true
 listening: {window: 4, margin: 0.2}
 augment:
