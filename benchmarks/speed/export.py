@@ -8,6 +8,7 @@ costs what trained ones do.
 import argparse
 import json
 import re
+import shutil
 import statistics
 import sys
 import tempfile
@@ -16,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import soundfile
@@ -99,33 +99,38 @@ def _exports(name: str, clips: Sequence[Path]) -> dict[str, Any]:
         return dict(zip(_PRECISIONS, pool.map(export, _PRECISIONS), strict=True))
 
 
+def _in_float32(name: str, scratch: Path) -> tuple[Path, Path]:
+    """A copy of a model whose encoders have `precision: float32`, and its file."""
+    from mejaj.zoo.storage.loading import find_model
+
+    config = shutil.copytree(find_model(name), scratch / "model") / "config.json"
+    config.write_text(config.read_text().replace('"int8"', '"float32"'))
+    mejaj("export", config.parent, "--out", file := scratch / "model.onnx", "--precision", "float32")
+    return config.parent, file
+
+
 def _agreement(name: str, clips: Sequence[Path]) -> dict[str, Any]:
     from mejaj import load
-    from mejaj.featurizers.ops.products import linear
-    from mejaj.featurizers.pretrained.frozen import Int8Linear
     from mejaj.zoo.export.checking import session_of
 
-    def predicted(inputs: Sequence[Any]) -> np.ndarray:
-        return np.array([[own.scores.get(label, np.nan) for label in model.labels] for own in model.stream(inputs)])
+    recordings, entry = _recordings(clips, 16_000), dict[str, Any](clips=len(clips))
 
-    model = load(name, device="cpu")
-    recordings = _recordings(clips, model.sample_rate)
-    inputs = [(samples, model.sample_rate) for samples in recordings]
-    expected = {"int8": predicted(inputs)}
-    resampled = np.flatnonzero([soundfile.info(clip).samplerate != model.sample_rate for clip in clips])
-    expected["original"] = expected["int8"].copy()
-    if len(resampled):
-        expected["original"][resampled] = predicted([clips[place] for place in resampled])
-    with patch.object(Int8Linear, "forward", lambda layer, inputs: linear(inputs, layer.weight, layer.bias)):
-        expected["float32"] = predicted(inputs)
-    entry: dict[str, Any] = {"clips": len(clips)}
-    for precision in _PRECISIONS:
-        session = session_of(_file(name, precision).read_bytes())
-        found = [session.run(None, {"audio": samples})[0] for samples in recordings]
-        entry[precision] = {
-            "same_label": {key: int(np.sum(_labels(found) == _labels(own))) for key, own in expected.items()},
-            "largest_difference": round(float(np.nanmax(np.abs(found - expected[precision]))), 5),
-        }
+    def compare(model: str | Path, files: dict[str, Path]) -> None:
+        loaded = load(model, device="cpu")
+        predictions = loaded.stream([(samples, 16_000) for samples in recordings])
+        expected = np.array([[own.scores.get(label, np.nan) for label in loaded.labels] for own in predictions])
+        for key, file in files.items():
+            session = session_of(file.read_bytes())
+            found = [session.run(None, {"audio": samples})[0] for samples in recordings]
+            entry[key] = {
+                "same_label": int(np.sum(_labels(found) == _labels(expected))),
+                "largest_difference": round(float(np.nanmax(np.abs(found - expected))), 5),
+            }
+
+    compare(name, {f"int8/{precision}": _file(name, precision) for precision in _PRECISIONS})
+    with tempfile.TemporaryDirectory() as scratch:
+        model, file = _in_float32(name, Path(scratch))
+        compare(model, {"float32/float32": file})
     return entry
 
 
@@ -168,12 +173,11 @@ def _cost(cost: dict[str, float]) -> str:
 
 
 def agreement() -> Rows:
-    yield "Model", "File", "Same label", "Largest difference", "Against int8", "Against int8 on the original"
+    yield "Model", "Its encoders' `precision`", "File", "Same label", "Largest difference"
     for name, entry in _entries("agreement").items():
-        for precision in _PRECISIONS:
-            counts, difference = entry[precision]["same_label"], entry[precision]["largest_difference"]
-            same, *others = (f"{counts[key] / entry['clips']:.1%}" for key in (precision, "int8", "original"))
-            yield f"`{name}`", precision, f"**{same}**", f"{difference:.4f}", *others
+        for key in ("int8/int8", "int8/float32", "float32/float32"):
+            same, difference = entry[key]["same_label"] / entry["clips"], entry[key]["largest_difference"]
+            yield f"`{name}`", *key.split("/"), f"**{same:.1%}**", f"{difference:.4f}"
 
 
 def sizes() -> Rows:

@@ -16,7 +16,7 @@ from mejaj.datamodules.features.inputs import input_key
 from mejaj.datamodules.listening.listener import Listener
 from mejaj.featurizers.ops.resampling import resample
 from mejaj.featurizers.pretrained.encoder import SAMPLE_RATE, SpeechEncoder
-from mejaj.featurizers.pretrained.frozen import Int8Linear
+from mejaj.featurizers.pretrained.frozen import Int8Linear, rounded_rows
 from mejaj.featurizers.pretrained.text import TextEncoder
 from mejaj.zoo.export.checking import check
 from mejaj.zoo.export.graph import whole_graph
@@ -43,7 +43,7 @@ def _parts(model: Predictor) -> str:
 
 
 def _prepared(model: Predictor, listener: Listener, precision: str) -> Predictor:
-    """A copy on the CPU that holds no more than the file needs, and rounds only if the file does."""
+    """A copy on the CPU that holds no more than the file needs, and rounds its activations only if the file does."""
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers()) if tensor.is_cpu}
     model = copy.deepcopy(model, shared).cpu().eval()
     longest = max(listener.listening.window, 2 * listener.shortest) + 0.1
@@ -51,6 +51,9 @@ def _prepared(model: Predictor, listener: Listener, precision: str) -> Predictor
         if isinstance(part, SpeechEncoder):
             part.shorten_window(math.ceil(longest * SAMPLE_RATE))
         elif isinstance(part, Int8Linear) and precision == "float32":
+            # The head learned from the rounded weights. The exact ones would change a few labels in a hundred.
+            codes, scale, _ = rounded_rows(part.weight)
+            part.weight = codes * scale[:, None]
             part.forward = partial(nn.functional.linear, weight=part.weight, bias=part.bias)  # type: ignore[method-assign]
     return model
 

@@ -132,6 +132,8 @@ def test_a_flac_files_last_part_is_read_after_digital_silence(tmp_path, gap):
     """FFmpeg cannot seek into some of these gaps."""
     noise = np.random.default_rng(gap).normal(0, 0.1, 44_000)
     for tail in (2400, 4000):
-        soundfile.write(path := tmp_path / "call.flac", np.r_[noise[:40_000], np.zeros(8000 * gap), noise[-tail:]], 8000)
+        soundfile.write(
+            path := tmp_path / "call.flac", np.r_[noise[:40_000], np.zeros(8000 * gap), noise[-tail:]], 8000
+        )
         whole, rate = decode(Clip(str(path)))
         assert np.array_equal(decode(Clip(str(path), (len(whole) - 2000) / rate))[0], whole[-2000:])
