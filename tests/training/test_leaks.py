@@ -243,6 +243,17 @@ def test_the_built_in_models_know_their_corpora(name):
     assert speakers == ({"banglaser": 34, "crema-d": 91, "emodb": 10} if "emotion" in name else {"banglaser": 28})
 
 
+def test_crema_ds_actors_are_known_by_their_file_names(tmp_path, write_audio):
+    from mejaj.datamodules import load_corpus
+    from mejaj.datamodules.heard.overlap import find_unheard
+    from mejaj.zoo.storage.loading import find_model, read_heard
+
+    for name in ("angry/1001_DFA_ANG_XX.wav", "angry/anna.wav", "sad/1091_IEO_SAD_LO.wav", "sad/ben.wav"):
+        write_audio(tmp_path / "clips" / name)
+    unheard = find_unheard(read_heard(find_model("emotion")), load_corpus(tmp_path / "clips"))
+    assert unheard.rows.tolist() == [False, True, False, True]
+
+
 def test_speech_without_speakers_gets_a_model_and_the_setting_for_a_score(trained, tmp_path, cli):
     data = trained[1]
     status, printed, said = cli("train", "demo", "--data", data, "epochs=1", "--out", "plain")

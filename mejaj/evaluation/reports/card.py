@@ -72,7 +72,7 @@ def _languages(corpus: Corpus, names: Iterable[str]) -> list[str]:
 def _evaluation(metrics: dict[str, Any], task: str, names: list[str | None]) -> list[dict[str, Any]]:
     """The Hub's `model-index`."""
     scores = [
-        {"type": name, "name": f"{NAMES[name]} ({metrics['protocol']})", "value": round(value, 4)}
+        {"type": name, "name": f"{NAMES[name]} ({metrics['protocol']})", "value": round(value, 6)}
         for name, value in metrics["scores"].items()
         if value is not None
     ]

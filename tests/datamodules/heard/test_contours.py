@@ -36,7 +36,7 @@ def test_tones_of_one_shape_are_not_taken_for_each_other(write_audio, tmp_path):
 
 def test_the_catalogue_tells_apart_speakers_who_say_the_same_sentences():
     german = [hearing.contours for hearing in _catalogue() if hearing.corpus == "emodb"]
-    assert (len(german), len(_catalogue())) == (10, 44)
+    assert (len(german), sum(bool(hearing.contours) for hearing in _catalogue())) == (10, 44)
     first, second = sum(german[:5], ()), sum(german[5:], ())
     assert (find_again(first, second) < 0).all()
     assert (find_again([contour[9:] for contour in first], second + first) >= len(second)).mean() > 0.95
