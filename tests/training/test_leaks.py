@@ -244,13 +244,15 @@ def test_the_built_in_models_know_their_corpora(name):
 
 
 def test_crema_ds_actors_are_known_by_their_file_names(tmp_path, write_audio):
+    from mejaj.core.schema import DataOptions
     from mejaj.datamodules import load_corpus
     from mejaj.datamodules.heard.overlap import find_unheard
     from mejaj.zoo.storage.loading import find_model, read_heard
 
-    for name in ("angry/1001_DFA_ANG_XX.wav", "angry/anna.wav", "sad/1091_IEO_SAD_LO.wav", "sad/ben.wav"):
+    for name in ("angry/1001_DFA_ANG_XX.wav", "angry/anna_1.wav", "sad/1091_IEO_SAD_LO.wav", "sad/ben_1.wav"):
         write_audio(tmp_path / "clips" / name)
-    unheard = find_unheard(read_heard(find_model("emotion")), load_corpus(tmp_path / "clips"))
+    corpus = load_corpus(tmp_path / "clips", DataOptions(speaker="^([^_]+)_"))
+    unheard = find_unheard(read_heard(find_model("emotion")), corpus)
     assert unheard.rows.tolist() == [False, True, False, True]
 
 
